@@ -1,0 +1,1 @@
+"""A real-time controller daemon that learns."""

@@ -1,0 +1,1 @@
+"""The rig file: its schema, its checks and the presets."""

@@ -1,0 +1,1 @@
+"""Signals, guard, modes, episodes and the tick: no clock, file or socket."""

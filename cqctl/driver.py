@@ -1,0 +1,105 @@
+"""The contract between the daemon and a driver. Times are `time.monotonic()` seconds."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+Sample = Mapping[str, float]
+Action = Mapping[str, float]
+
+
+class Drop(StrEnum):
+    """Why a sample was not used."""
+
+    SILENT = "silent"  # nothing came before the deadline
+    STALE = "stale"  # it answers an earlier request, or repeats an earlier sample
+    MALFORMED = "malformed"
+    OVERSIZED = "oversized"
+    RESTARTED = "restarted"  # the plant began again, so this sample does not follow from the last
+    DISCONNECTED = "disconnected"  # the link is gone: a fault at once
+    NOT_FINITE = "not_finite"
+    INVALID = "invalid"  # outside a signal's `valid`
+    MISTIMED = "mistimed"  # the plant's timestamp disagrees with h
+
+
+@dataclass(frozen=True, slots=True)
+class BadSample:
+    reason: Drop
+    detail: str = ""  # for the user: the place, the bytes seen, the likely cure
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What a driver is told about the rest of the config."""
+
+    h: float
+    clock: Literal["wall", "plant"]
+    fields: tuple[str, ...]  # the fields that every sample must carry
+    safe: Action  # every action's safe value, in the config's order
+    expiry: float  # seconds after which a plant that can should drop an action for its safe one
+    seed: int = 0
+
+
+class Table(BaseModel):
+    """A table of the config. Unknown keys are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+SettingsT = TypeVar("SettingsT", bound=Table)
+
+
+class Driver(ABC, Generic[SettingsT]):
+    """The link to one plant.
+
+    The supervisor calls `attach` and forks. The loop calls `open`, then `read` and `write` once a tick,
+    with `start` when control begins and `make_safe` when it ends, then `close`. If the loop dies, the
+    supervisor calls `open`, `make_safe` and `close` on its own copy. No call waits without a deadline.
+    """
+
+    Settings: ClassVar[type[Table]] = Table  # the keys of [driver], other than `kind`
+    simulated: ClassVar[bool] = False  # true where no hardware can be behind it
+
+    def __init__(self, settings: SettingsT, rig: Rig) -> None:
+        """Touch nothing yet. Raise ConfigError where the settings do not suit the rig."""
+        self.settings = settings
+        self.rig = rig
+        self.discarded: Counter[Drop] = Counter()  # input thrown away that `read` did not report
+
+    def attach(self) -> None:
+        """Take what both processes share, such as a serial port, and wait for the device to boot."""
+
+    def open(self) -> None:
+        """Get ready in this process, quickly and without sending an action. Raises DriverError."""
+
+    def start(self) -> None:
+        """Control begins or resumes: enable the plant."""
+
+    @abstractmethod
+    def read(self, deadline: float) -> Sample | BadSample:
+        """The newest sample, which may also carry `cost`, `terminated` and `truncated`.
+
+        On the plant's clock, samples come in order, and a silent read is repeated with no `write` between.
+        """
+
+    @abstractmethod
+    def write(self, action: Action) -> None:
+        """Send an action without waiting. A failure shows in the next `read`."""
+
+    def make_safe(self) -> None:
+        """Send the safe action first, then whatever else disables the plant. It may replace a `write`."""
+        self.write(self.rig.safe)
+
+    def reset(self) -> bool:
+        """Begin a new episode, in place of this tick's `write`. False if the plant cannot: nothing is sent."""
+        return False
+
+    def close(self) -> None:
+        """See the last message out, within a bounded time, and let go of the link."""

@@ -1,0 +1,85 @@
+"""What an expression may say. Python's parser reads it; nothing in it is ever run as Python."""
+
+import ast
+import math
+import warnings
+from collections.abc import Mapping
+
+MAX_LENGTH = 4000  # characters
+MAX_DEPTH = 100
+
+CONSTANTS = {"pi": math.pi, "e": math.e}
+ANY_NUMBER = 0  # of arguments, from two up
+FUNCTIONS = {
+    **dict.fromkeys(["abs", "sign", "floor", "ceil", "round", "sqrt", "exp", "log", "log10"], 1),
+    **dict.fromkeys(["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"], 1),
+    **dict.fromkeys(["degrees", "radians", "wrap"], 1),
+    **dict.fromkeys(["atan2", "pow"], 2),
+    **dict.fromkeys(["min", "max", "hypot"], ANY_NUMBER),
+    "clip": 3,
+}
+_ALLOWED = (
+    *(ast.Constant, ast.Name, ast.Load, ast.Call, ast.IfExp),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
+    *(ast.UnaryOp, ast.UAdd, ast.USub, ast.Not, ast.BoolOp, ast.And, ast.Or),
+    *(ast.Compare, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq),
+)
+_MEANT = {ast.BitXor: "**", ast.BitAnd: "and", ast.BitOr: "or", ast.Invert: "not"}
+
+
+def parse(text: str) -> ast.expr:
+    """The expression's tree. Raises ValueError with a reason for the user."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"the expression is longer than {MAX_LENGTH} characters")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(text.split()), mode="eval").body
+    except SyntaxError as error:
+        raise ValueError(f"cannot read {text!r}: {error.msg}") from None
+    except (RecursionError, MemoryError):
+        raise ValueError(f"the expression nests more than {MAX_DEPTH} deep") from None
+    _check(tree, depth=1)
+    return tree
+
+
+def names(text: str) -> list[str]:
+    """The variables and constants that an expression reads, each once."""
+    return list(dict.fromkeys(node.id for node in _variables(parse(text))))
+
+
+def substitute(text: str, definitions: Mapping[str, str]) -> str:
+    """The expression with some names replaced by expressions."""
+    tree = parse(text)
+    for node in _variables(tree):
+        if node.id in definitions:
+            node.id = f"({definitions[node.id]})"
+    return ast.unparse(tree)
+
+
+def _variables(tree: ast.expr) -> list[ast.Name]:
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called]
+
+
+def _check(node: ast.AST, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"the expression nests more than {MAX_DEPTH} deep")
+    if type(node) in _MEANT:
+        raise ValueError(f"bit operators are not allowed; did you mean {_MEANT[type(node)]}?")
+    if not isinstance(node, _ALLOWED):
+        what = ast.unparse(node) or type(node).__name__
+        raise ValueError(f"{what!r} is not allowed: use arithmetic, comparisons, and/or/not and functions")
+    if isinstance(node, ast.Constant) and not (isinstance(node.value, int | float) and node.value < 1e308):
+        raise ValueError(f"{ast.unparse(node)[:40]} is not a finite number")
+    if isinstance(node, ast.Call):
+        _check_call(ast.unparse(node.func), len(node.args))
+    for child in ast.iter_child_nodes(node):
+        _check(child, depth + 1)
+
+
+def _check_call(name: str, count: int) -> None:
+    if name not in FUNCTIONS:
+        raise ValueError(f"there is no function {name}; the functions are {', '.join(sorted(FUNCTIONS))}")
+    wanted = FUNCTIONS[name]
+    if count < 2 if wanted == ANY_NUMBER else count != wanted:
+        raise ValueError(f"{name} takes {wanted or 'two or more'} argument(s), not {count}")

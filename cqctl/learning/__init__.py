@@ -1,0 +1,1 @@
+"""Grid, update rules, policy, model and planner: arrays in, arrays out."""

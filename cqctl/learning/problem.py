@@ -1,0 +1,50 @@
+"""What is to be learnt, and how. Plain data that loads without Numba."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+
+class End(IntEnum):
+    """How a transition ends. A time limit is NONE: the successor's value still counts."""
+
+    NONE = 0
+    SUCCESS = 1
+    FAILURE = 2
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    low: float
+    high: float
+    periodic: bool = False
+    nodes: int | None = None  # None: derived
+
+
+@dataclass(frozen=True)
+class Problem:
+    axes: tuple[Axis, ...]
+    actions: Mapping[str, tuple[float, ...]]  # their product is indexed as itertools.product orders it
+    h: float  # seconds a tick
+    rho: float  # discount rate, 1/s
+    hold: int = 1  # ticks a decision
+    # Expressions in the axes, actions and parameters alone. What they leave out is learnt from samples.
+    cost: str | None = None
+    success: str | None = None
+    failure: str | None = None
+    failure_cost: float | None = None  # None: dearer than going on
+    parameters: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method:
+    """None means derived from the problem."""
+
+    update: str = "kaczmarz"
+    planning: bool = True
+    backups: int | None = None  # a tick, on the plant's clock
+    jump_rate: float | None = None  # 1/s
+    jump_duration: float | None = None  # s, the mean
+    jump_half_life: float | None = None  # s of learning in which the rate halves
+    seed: int = 0

@@ -1,0 +1,1 @@
+"""The two processes, their clocks and what passes between them."""

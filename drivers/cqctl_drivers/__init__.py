@@ -1,0 +1,1 @@
+"""Serial and ZeroMQ drivers, and the codecs that they share."""

@@ -1,0 +1,1 @@
+"""Simulated plants, their imperfections and servers, and the sim and gym drivers."""
