@@ -98,7 +98,7 @@ class Driver(ABC, Generic[SettingsT]):
         self.write(self.rig.safe)
 
     def reset(self) -> bool:
-        """Begin a new episode, in place of this tick's `write`. False if the plant cannot: nothing is sent."""
+        """Begin a new episode, in place of this tick's `write`. False, with nothing sent, if it cannot."""
         return False
 
     def close(self) -> None:

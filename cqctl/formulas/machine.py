@@ -14,7 +14,7 @@ from cqctl.formulas.syntax import CONSTANTS, parse
 from cqctl.jit import inlined, kernel
 
 # Named as the syntax tree's operators and the whitelisted functions are, in capitals.
-Op = IntEnum(  # type: ignore[misc]
+Op = IntEnum(
     "Op",
     "UADD USUB ADD SUB MULT DIV FLOORDIV MOD POW LT LTE GT GTE EQ NOTEQ NOT AND OR IF "
     "ABS SIGN FLOOR CEIL ROUND SQRT EXP LOG LOG10 SIN COS TAN ASIN ACOS ATAN SINH COSH TANH "
