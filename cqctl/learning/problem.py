@@ -35,6 +35,7 @@ class Problem:
     failure: str | None = None
     failure_cost: float | None = None  # None: dearer than going on
     parameters: Mapping[str, float] = field(default_factory=dict)
+    measured: str = ""  # names how the costs and ends that are left out are measured; only ever compared
 
 
 @dataclass(frozen=True)

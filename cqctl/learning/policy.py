@@ -1,0 +1,85 @@
+"""The greedy policy of a Q table."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cqctl.jit import bind, inlined, kernel
+from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, make_grid
+from cqctl.learning.problem import Problem
+
+
+def action_table(problem: Problem) -> Floats:
+    """One row of values for each action index."""
+    return np.array(list(itertools.product(*problem.actions.values())), dtype=np.float64)
+
+
+@inlined
+def greedy(grid: Record, q: Floats) -> tuple[int, float]:
+    """The argmin and minimum of Q interpolated at the located point. The lowest index wins a tie."""
+    best, least = 0, blend(grid, q, 0)
+    for action in range(1, q.shape[1]):
+        value = blend(grid, q, action)
+        best = action if value < least else best
+        least = min(value, least)
+    return best, least
+
+
+@kernel
+def _one(grid: Boxed, q: Floats, state: Floats) -> tuple[int, float]:
+    locate(grid[0], state)
+    return greedy(grid[0], q)
+
+
+@kernel
+def _many(grid: Boxed, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats) -> None:
+    for i in range(len(states)):
+        locate(grid[0], states[i])
+        indices[i], values[i] = greedy(grid[0], q)
+
+
+class Policy:
+    """`q` has the shape (*nodes, actions). A C-ordered, writable float64 array is used in place."""
+
+    def __init__(self, problem: Problem, q: Floats) -> None:
+        self.actions = action_table(problem)
+        if q.ndim != len(problem.axes) + 1 or q.shape[-1] != len(self.actions) or min(q.shape[:-1]) < 2:
+            raise ValueError(f"a Q table of shape {q.shape} does not fit these states and actions")
+        self._grid = make_grid(problem.axes, q.shape[:-1])
+        self._q = np.require(q, np.float64, ["C", "A", "W"]).reshape(-1, len(self.actions))
+        self.state = np.zeros(len(problem.axes))
+        # The action index and V at `state`, which the caller fills in place: the fastest way to ask.
+        self.decide: Callable[[], tuple[int, float]] = functools.partial(
+            bind(_one, self._grid, self._q, self.state), self._grid, self._q, self.state
+        )
+
+    def one(self, state: Any) -> tuple[int, float]:
+        """The action index and V at one state."""
+        fill(self.state, state)
+        return self.decide()
+
+    def many(self, states: ArrayLike) -> tuple[NDArray[np.int64], Floats]:
+        """Action indices and V for states of shape (..., dimensions)."""
+        points = np.require(states, np.float64, ["C", "A", "W"])
+        if points.shape[-1:] != self.state.shape:
+            raise ValueError(f"a state has {len(self.state)} numbers, but the shape is {points.shape}")
+        indices, values = np.empty(points.shape[:-1], np.int64), np.empty(points.shape[:-1])
+        _many(
+            self._grid, self._q, points.reshape(-1, len(self.state)), indices.reshape(-1), values.reshape(-1)
+        )
+        return indices, values
+
+
+def fill(buffer: Floats, numbers: Any) -> None:
+    """Copy a caller's numbers into a buffer, since a bound kernel checks neither type nor length."""
+    try:
+        if len(numbers) == len(buffer):
+            buffer[...] = numbers
+            return
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"expected {len(buffer)} numbers, not {numbers!r}")
