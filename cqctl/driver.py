@@ -32,6 +32,9 @@ class BadSample:
     reason: Drop
     detail: str = ""  # for the user: the place, the bytes seen, the likely cure
 
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
 
 @dataclass(frozen=True)
 class Rig:

@@ -4,7 +4,7 @@ without compiling anything for each rig."""
 import ast
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 import numpy as np
@@ -29,10 +29,15 @@ class Program:
         self.slots = {name: slot for slot, name in enumerate(names)}  # the frame starts with these
         self._initial = [0.0] * len(self.slots)
         self._rows: list[tuple[int, ...]] = []
+        self._visible = self.slots
 
-    def add(self, text: str) -> tuple[int, int]:
-        """Compile an expression, and return the `start` and `stop` to evaluate it with."""
+    def add(self, text: str, aliases: Mapping[str, str] | None = None) -> tuple[int, int]:
+        """Compile an expression, and return the `start` and `stop` to evaluate it with.
+
+        `aliases` makes some of its names read other slots.
+        """
         start = len(self._rows)
+        self._visible = self.slots | {name: self.slots[other] for name, other in (aliases or {}).items()}
         result = self._compile(parse(text))
         if len(self._rows) == start:
             self._emit("UADD", result)
@@ -62,7 +67,7 @@ class Program:
             case ast.Constant(value=int() | float() as number):
                 return self._slot(float(number))
             case ast.Name(id=name):
-                return self.slots[name] if name in self.slots else self._slot(CONSTANTS[name])
+                return self._visible[name] if name in self._visible else self._slot(CONSTANTS[name])
             case ast.UnaryOp(op=op, operand=operand):
                 return self._emit(type(op).__name__, self._compile(operand))
             case ast.BinOp(left=left, op=ast.Pow(), right=ast.Constant(value=2)):

@@ -1,0 +1,3 @@
+from cqctl.cli.main import main
+
+main(prog_name="cqctl")

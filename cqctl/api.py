@@ -1,0 +1,120 @@
+"""cqctl from Python: a learnt policy, and a learner for a loop of your own."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
+from cqctl.config.reader import read_config, validate
+from cqctl.errors import CqctlError
+from cqctl.learning import policy
+from cqctl.learning.agent import Agent
+from cqctl.learning.problem import Problem
+from cqctl.storage.checkpoint import load_checkpoint, save_checkpoint
+from cqctl.storage.conditions import conditions_of
+from cqctl.storage.resume import resume
+from cqctl.storage.state_dir import owning
+
+Location = str | os.PathLike[str]
+
+
+class Policy:
+    """The greedy policy. A state maps each state's name to a number, or to arrays that broadcast together.
+
+    One Policy serves one thread at a time.
+    """
+
+    def __init__(self, problem: Problem, q: NDArray[np.float64]) -> None:
+        self.problem, self.q = problem, q
+        self._greedy = policy.Policy(problem, q)
+        self._names = list(enumerate(axis.name for axis in problem.axes))
+        self._state: Any = self._greedy.state.data
+        self._answers = [
+            dict(zip(problem.actions, row, strict=True)) for row in self._greedy.actions.tolist()
+        ]
+
+    def act(self, state: Mapping[str, ArrayLike]) -> dict[str, Any]:
+        """The value of each action."""
+        if self._take_one(state):
+            return self._answers[self._greedy.decide()[0]].copy()
+        indices = self._greedy.many(self._stack(state))[0]
+        return {
+            name: column[indices]
+            for name, column in zip(self.problem.actions, self._greedy.actions.T, strict=True)
+        }
+
+    def value(self, state: Mapping[str, ArrayLike]) -> Any:
+        """V: the discounted cost to go."""
+        return (
+            self._greedy.decide()[1]
+            if self._take_one(state)
+            else self._greedy.many(self._stack(state))[1][()]
+        )
+
+    def _take_one(self, state: Mapping[str, Any]) -> bool:
+        for index, name in self._names:
+            number = state.get(name)
+            if not (isinstance(number, (float, int)) and math.isfinite(number)):
+                return False
+            self._state[index] = number
+        return True
+
+    def _stack(self, state: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
+        if missing := [name for _, name in self._names if name not in state]:
+            raise ValueError(f"the state lacks {', '.join(missing)}")
+        columns = [np.asarray(state[name], np.float64) for _, name in self._names]
+        if bad := [name for index, name in self._names if not np.isfinite(columns[index]).all()]:
+            raise ValueError(f"the state's {', '.join(bad)} must be finite")
+        return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+def load(state_dir: Location) -> Policy:
+    """The policy in a rig's newest checkpoint. The daemon may be running."""
+    checkpoint = load_checkpoint(Path(state_dir)) if Path(state_dir).is_dir() else None
+    if checkpoint is None:
+        raise CqctlError(
+            f"{state_dir} holds no checkpoint. A rig's state directory is NAME.state beside NAME.toml."
+        )
+    return Policy(checkpoint.conditions.problem, checkpoint.arrays["q"])
+
+
+class Learner(Agent):
+    """The learner alone: no guard, no clock and no driver.
+
+    `begin(state)` and `step(state, cost, end)` return an index into `actions`. See docs/python.md.
+    """
+
+    def __init__(self, config: Location | Mapping[str, Any], state_dir: Location | None = None) -> None:
+        """`config` is a rig file or its tables, and needs no [driver]. Goes on from `state_dir`, if given."""
+        if isinstance(config, Mapping):
+            self._config = validate(config, with_driver=False)
+        else:
+            self._config = read_config(Path(config), with_driver=False)
+        refuse_unless_it_fits(self._config, "config")
+        super().__init__(problem_of(self._config), method_of(self._config))
+        self._state_dir = None if state_dir is None else Path(state_dir)
+        if self._state_dir is not None:
+            with owning(self._state_dir):
+                resume(self._state_dir, self, conditions_of(self._config, self.problem))
+
+    def think(self) -> None:
+        """Plan as much as the daemon does in one decision on the plant's clock."""
+        work = self.backups * self.problem.hold
+        while work > 0 and (done := self.plan()):
+            work -= done
+
+    def policy(self) -> Policy:
+        """A frozen copy of what is learnt so far."""
+        return Policy(self.problem, self.q.copy())
+
+    def save(self) -> None:
+        """Write a checkpoint to the state directory, for `cqctl run`, `cqctl.load` or another Learner."""
+        if self._state_dir is None:
+            raise CqctlError("give the Learner a state_dir to save in.")
+        with owning(self._state_dir):
+            save_checkpoint(self._state_dir, conditions_of(self._config, self.problem), self.arrays)

@@ -1,0 +1,72 @@
+"""`cqctl init` and `cqctl check`."""
+
+import logging
+import math
+from pathlib import Path
+
+import click
+
+from cqctl.cli.options import json_option, rig_options, show, table
+from cqctl.config import catalogue
+from cqctl.config.advice import warnings_for
+from cqctl.config.drivers import make_driver
+from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
+from cqctl.config.reader import read_config
+from cqctl.errors import CqctlError
+from cqctl.learning import sizing
+from cqctl.storage.checkpoint import load_checkpoint
+from cqctl.storage.conditions import conditions_of, refuse_conflicts
+
+log = logging.getLogger(__name__)
+
+PRESETS = table({name: catalogue.summary(path) for name, path in catalogue.presets().items()})
+
+
+@click.command(epilog=f"\b\nPresets:\n{PRESETS}")
+@click.argument("preset")
+@click.argument("file", type=click.Path(path_type=Path), required=False)
+@json_option
+def init(preset: str, file: Path | None) -> None:
+    """Write a commented config to FILE, by default PRESET.toml."""
+    text, file = catalogue.preset(preset).read_bytes(), file or Path(f"{preset}.toml")
+    try:
+        with file.open("xb") as output:
+            output.write(text)
+    except OSError as error:
+        raise CqctlError(f"{file}: {error.strerror}. Give another FILE.") from None
+    show({"file": str(file)}, f"Wrote {file}. Edit it, then try `cqctl check {file}`.")
+
+
+@click.command()
+@rig_options
+def check(path: Path, state_dir: Path) -> None:
+    """Validate and size a config, and see that it suits what was learnt. The rig is not touched."""
+    config = read_config(path)
+    refuse_unless_it_fits(config, str(path))
+    problem, method = problem_of(config), method_of(config)
+    if checkpoint := load_checkpoint(state_dir):
+        refuse_conflicts(checkpoint.conditions, conditions_of(config, problem), checkpoint.path)
+    driver = make_driver(config, path.resolve().parent)
+    nodes, actions = sizing.nodes(problem, method), sizing.action_count(problem)
+    memory, warnings = sizing.memory(problem, method), list(warnings_for(config, driver.simulated))
+    for warning in warnings:
+        log.warning("%s: warning: %s", path, warning)
+    result = {
+        "nodes": dict(zip(config.state, nodes, strict=True)),
+        "actions": actions,
+        "values": math.prod(nodes) * actions,
+        "memory_bytes": memory,
+        "fields": driver.rig.fields,
+        "checkpoint": checkpoint and str(checkpoint.path),
+        "warnings": warnings,
+    }
+    rows = {
+        "tick": f"{problem.h:g} s on the {config.loop.clock} clock; a decision every {problem.hold}",
+        "horizon": f"{1 / problem.rho:.3g} s",
+        "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
+        "actions": f"{actions}, so {result['values']:,} values in {memory / 2**20:,.1f} MiB",
+        "fields read": ", ".join(driver.rig.fields),
+        "cost": problem.cost or "learnt from the samples",
+        "checkpoint": result["checkpoint"],
+    }
+    show(result, f"{path} is valid.\n{table(rows)}")

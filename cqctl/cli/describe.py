@@ -1,0 +1,66 @@
+"""A daemon's status in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cqctl.cli.options import table
+
+Status = Mapping[str, Any]
+
+
+def describe(status: Status) -> str:
+    learning, realtime = status["learning"], status["realtime"]
+    ends = {name: status[name] for name in ("successes", "failures", "recoveries")}
+    return table(
+        {
+            "mode": mode(status),
+            "ticks": f"{status['ticks']:,} run, {status['missed']:,} missed",
+            "dropped": _counts(status["dropped"]) or "none",
+            "updates": f"{status['updates']:,}",
+            "recent cost": _number(learning["recent_cost"], ".4g"),
+            "model error": _number(learning["model_error"], ".3g"),
+            "coverage": _number(learning["coverage"], ".0%"),
+            "outside grid": f"{learning['outside_s']:g} s",
+            "episodes": f"{status['episodes']:,} ({_counts(ends)})"
+            if any(ends.values())
+            else status["episodes"] or None,
+            "switches": f"{status['switches']:,}",
+            "signals": _values(status["signals"]),
+            "action": _values(status["action"]),
+            "parameters": _values(status["parameters"]),
+            "lateness, µs": _values(status["lateness_us"]),
+            "response, µs": _values(status["response_us"]),
+            "real time": realtime and _granted(realtime),
+            "storage": status["storage_error"],
+        }
+    )
+
+
+def mode(status: Status) -> str:
+    if status["mode"] == status["selected"]:
+        return str(status["mode"])
+    cause = f": {status['fault']}" if status["fault"] else ""
+    return f"{status['mode']}{cause} (arm resumes {status['selected']})"
+
+
+def one_line(status: Status) -> str:
+    cost = _number(status["learning"]["recent_cost"], ".4g") or "unknown"
+    return f"{status['mode']}: {status['ticks']:,} ticks, {status['missed']:,} missed, recent cost {cost}"
+
+
+def _granted(realtime: Status) -> str:
+    policy = "SCHED_FIFO" if realtime["fifo"] else "normal scheduling"
+    cpu = "any CPU" if realtime["cpu"] is None else f"CPU {realtime['cpu']}"
+    return f"{policy}, {cpu}, memory {'locked' if realtime['memory_locked'] else 'not locked'}"
+
+
+def _number(value: float | None, style: str) -> str | None:
+    return None if value is None else format(value, style)
+
+
+def _values(values: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{name} {_number(value, '.5g') or 'bad'}" for name, value in values.items())
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -1,0 +1,64 @@
+"""`cqctl run`."""
+
+import math
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cqctl.cli import describe, logs
+from cqctl.cli.options import FAULT_EXIT, rig_options, show
+from cqctl.cli.progress import progress
+from cqctl.config.drivers import make_driver
+from cqctl.config.problem import refuse_unless_it_fits
+from cqctl.config.reader import read_config
+from cqctl.config.schema import Config
+from cqctl.control.modes import Mode
+from cqctl.runtime.exits import EXIT_SIGNALS
+from cqctl.runtime.extent import Extent
+from cqctl.storage.last_config import keep_config
+
+
+@click.command()
+@rig_options
+@click.option(
+    "--mode",
+    type=click.Choice([str(mode) for mode in Mode if mode is not Mode.FAULT], case_sensitive=False),
+    help="For this run. Default: the last that `cqctl mode` selected, at first learn.",
+)
+@click.option("--steps", type=click.IntRange(min=1), help="End after this many ticks.")
+@click.option("--duration", type=click.FloatRange(min=0, min_open=True), help="End after this many seconds.")
+@click.option("--arm", is_flag=True, help="Clear a remembered stop, fault or unclean exit.")
+def run(
+    path: Path, state_dir: Path, mode: str | None, steps: int | None, duration: float | None, arm: bool
+) -> None:
+    """Run the daemon, going on from its checkpoint."""
+    if duration is not None and math.isnan(duration):
+        raise click.BadParameter("give a number of seconds.", param_hint="--duration")
+    config = read_config(path)
+    refuse_unless_it_fits(config, str(path))
+    extent = Extent(steps or math.inf, duration or math.inf)
+    status = run_daemon(config, path, state_dir, extent, Mode(mode) if mode else None, arm)
+    show(status, describe.describe(status))
+    if status["mode"] == Mode.FAULT:
+        sys.exit(FAULT_EXIT)
+
+
+def run_daemon(
+    config: Config, path: Path, state_dir: Path, extent: Extent, mode: Mode | None = None, arm: bool = False
+) -> dict[str, Any]:
+    for number in EXIT_SIGNALS:
+        signal.signal(number, lambda *_: os._exit(0))  # until the daemon takes over, there is nothing to undo
+    from cqctl.runtime.start import daemon  # Numba loads only once the config has passed
+
+    with daemon(config, make_driver(config, path.resolve().parent), state_dir, mode, arm) as supervisor:
+
+        def look() -> tuple[str, float | None]:
+            status = supervisor.status()
+            return describe.one_line(status), extent.share(status["ticks"], status["missed"], config.loop.h)
+
+        keep_config(state_dir, config)
+        return supervisor.run(extent, [lambda _: logs.in_background(), lambda _: progress(look)])

@@ -1,0 +1,43 @@
+"""`cqctl safe`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from cqctl.cli.options import rig_options, show
+from cqctl.config.drivers import make_driver
+from cqctl.config.reader import read_config
+from cqctl.config.schema import Config
+from cqctl.errors import ConfigError
+from cqctl.runtime import rescue
+from cqctl.runtime.control_socket import NotRunning, ask
+from cqctl.storage.last_config import last_config
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@rig_options
+def safe(path: Path, state_dir: Path) -> None:
+    """Send the safe action and `on_stop`. If a daemon is running, this is `stop`."""
+    try:
+        ask(state_dir, "stop")
+    except NotRunning:
+        driver = make_driver(_config(path, state_dir), path.resolve().parent)
+        driver.attach()
+        rescue.make_safe(driver)
+        sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
+        show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
+    else:
+        show({"by": "daemon"}, "The running daemon is stopped, and applies the safe action until `arm`.")
+
+
+def _config(path: Path, state_dir: Path) -> Config:
+    try:
+        return read_config(path)
+    except ConfigError as error:
+        if (config := last_config(state_dir, path.resolve().parent)) is None:
+            raise
+        log.warning("%s\nUsing the config of the last run instead.", error)
+        return config

@@ -1,0 +1,77 @@
+"""The commands that talk to a running daemon. They read no config, so a broken one cannot block a stop."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cqctl.cli import describe
+from cqctl.cli.options import rig_options, show
+from cqctl.errors import ConfigError
+from cqctl.runtime.control_socket import NotRunning, ask
+
+
+def _ask(path: Path, state_dir: Path, command: str, **arguments: object) -> dict[str, Any]:
+    try:
+        return ask(state_dir, command, **arguments)
+    except NotRunning as error:
+        if not path.exists():
+            raise ConfigError(f"{path}: there is no such file, and {error}") from None
+        cure = "safe {}` sends the safe action without one" if command == "stop" else "run {}` starts one"
+        raise NotRunning(f"{error} `cqctl {cure.format(path)}.") from None
+
+
+def _show_mode(status: dict[str, Any]) -> None:
+    show(status, f"Mode {describe.mode(status)}.")
+
+
+@click.command()
+@rig_options
+def status(path: Path, state_dir: Path) -> None:
+    """Show the mode, the timing and how learning is going."""
+    answer = _ask(path, state_dir, "status")
+    show(answer, describe.describe(answer))
+
+
+@click.command()
+@rig_options
+def stop(path: Path, state_dir: Path) -> None:
+    """Apply the safe action until `arm`, also across restarts. The daemon stays up."""
+    _show_mode(_ask(path, state_dir, "stop"))
+
+
+@click.command()
+@rig_options
+def arm(path: Path, state_dir: Path) -> None:
+    """Resume control after a stop or a fault."""
+    _show_mode(_ask(path, state_dir, "arm"))
+
+
+@click.command()
+@rig_options
+@click.argument(
+    "name", type=click.Choice(["learn", "frozen", "baseline", "observe", "safe"], case_sensitive=False)
+)
+def mode(path: Path, state_dir: Path, name: str) -> None:
+    """Choose who acts. After a stop or fault, this is the mode that `arm` resumes."""
+    _show_mode(_ask(path, state_dir, "mode", mode=name))
+
+
+@click.command("set")
+@rig_options
+@click.argument("assignments", metavar="NAME=VALUE...", nargs=-1, required=True)
+def set_parameters(path: Path, state_dir: Path, assignments: tuple[str, ...]) -> None:
+    """Change values of [parameters]. They are kept until the config gives them another value."""
+    answer = _ask(path, state_dir, "set", parameters=dict(map(_assignment, assignments)))
+    show(answer, ", ".join(f"{name} = {value:g}" for name, value in answer["parameters"].items()))
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        if math.isfinite(float(value)):
+            return name.strip(), float(value)
+    except ValueError:
+        pass
+    raise ConfigError(f"{text!r} should be NAME=VALUE with a finite number, such as setpoint=1.5.")

@@ -1,0 +1,59 @@
+"""What must hold between the tables of a config."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from graphlib import CycleError
+
+from cqctl.config.messages import suggestion
+from cqctl.config.names import Names
+from cqctl.config.schema import MAX_ACTIONS, Config
+
+MAX_DELAY = 10_000  # ticks
+
+
+def mistakes(config: Config) -> Iterator[str]:
+    yield from _clashes(config)
+    yield from _signals(config)
+    yield from _actions(config)
+    yield from _baseline(config)
+    if not 1e-9 <= config.objective.rho * config.loop.h * config.loop.hold <= 50:
+        yield "objective.rho x loop.h x loop.hold should be between 1e-9 and 50. rho is in 1/s, and h in s."
+
+
+def _clashes(config: Config) -> Iterator[str]:
+    for first, second in itertools.combinations(("parameters", "action", "state", "signal"), 2):
+        if (first, second) != ("state", "signal"):
+            for name in sorted(getattr(config, first).keys() & getattr(config, second).keys()):
+                yield f"{first}.{name} and {second}.{name} have the same name. Rename one."
+
+
+def _signals(config: Config) -> Iterator[str]:
+    try:
+        Names(config)
+    except CycleError as error:
+        circle = error.args[1]
+        yield f"signal.{circle[0]} is defined by itself: {' <- '.join(reversed(circle))}."
+    for name, signal in config.signal.items():
+        if signal.derivative_of in config.parameters or signal.derivative_of in config.action:
+            yield f"signal.{name}.derivative_of should name a signal or field, not {signal.derivative_of}."
+
+
+def _actions(config: Config) -> Iterator[str]:
+    count = math.prod(len(action.values) for action in config.action.values())
+    if count > MAX_ACTIONS:
+        yield f"action: the values form {count} combinations, and {MAX_ACTIONS} is the most. Give fewer."
+    for name, action in config.action.items():
+        if action.delay > MAX_DELAY * config.loop.h:
+            yield f"action.{name}.delay is over {MAX_DELAY} ticks. It is in seconds."
+
+
+def _baseline(config: Config) -> Iterator[str]:
+    baseline = config.baseline
+    if baseline is None:
+        return
+    if len(config.action) > 1 and not (baseline.action or baseline.actions):
+        yield f"baseline.action is missing. Name the action to drive: {', '.join(config.action)}."
+    for key, name in (("action", baseline.action), *(("actions", name) for name in baseline.actions)):
+        if name is not None and name not in config.action:
+            yield f"baseline.{key}: there is no action {name}. {suggestion(name, config.action)}"

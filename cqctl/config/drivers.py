@@ -1,0 +1,63 @@
+"""From the [driver] table to a driver."""
+
+import sys
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cqctl.config.messages import explain, suggestion
+from cqctl.config.names import Names
+from cqctl.config.schema import Config
+from cqctl.config.timing import timing
+from cqctl.driver import Driver, Rig, Table
+from cqctl.errors import ConfigError
+
+GROUP = "cqctl.drivers"
+
+
+def make_driver(config: Config, folder: Path | None = None) -> Driver[Any]:
+    """A driver that has touched nothing yet. `folder` is searched for a user's module."""
+    driver_class, settings = resolve(config.driver, folder)
+    rig = Rig(
+        h=config.loop.h,
+        clock=config.loop.clock,
+        fields=Names(config).fields,
+        safe={name: action.safe for name, action in config.action.items()},
+        # An action outlives the bad ticks through which it is meant to hold.
+        expiry=timing(config).blind + config.loop.h,
+        seed=config.loop.seed,
+    )
+    return driver_class(settings, rig)
+
+
+def resolve(table: Mapping[str, Any], folder: Path | None) -> tuple[type[Driver[Any]], Table]:
+    """The driver's class and its settings. Raises ConfigError, with one line a mistake."""
+    driver_class = _find(table.get("kind"), folder)
+    keys = {key: value for key, value in table.items() if key != "kind"}
+    try:
+        return driver_class, driver_class.Settings.model_validate(keys)
+    except ValidationError as error:
+        raise ConfigError("\n".join(explain(error, driver_class.Settings, "driver."))) from None
+
+
+def _find(kind: object, folder: Path | None) -> type[Driver[Any]]:
+    installed = entry_points(group=GROUP)
+    if not isinstance(kind, str):
+        kinds = ", ".join(f'"{name}"' for name in sorted(installed.names))
+        raise ConfigError(f'driver.kind is missing. Give one of {kinds}, or "module:Class".')
+    if ":" in kind and folder is not None and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    if ":" not in kind and kind not in installed.names:
+        raise ConfigError(f"driver.kind: there is no driver {kind!r}. {suggestion(kind, installed.names)}")
+    try:
+        found = (EntryPoint(kind, kind, GROUP) if ":" in kind else installed[kind]).load()
+    except Exception as error:  # importing runs the user's code
+        raise ConfigError(f"driver.kind: cannot load {kind}: {type(error).__name__}: {error}") from None
+    if not (isinstance(found, type) and issubclass(found, Driver)):
+        raise ConfigError(f"driver.kind: {kind} should be a subclass of cqctl.driver.Driver.")
+    if missing := sorted(found.__abstractmethods__):
+        raise ConfigError(f"driver.kind: {kind} lacks the method {' and '.join(missing)}.")
+    return found

@@ -1,0 +1,283 @@
+"""The tables and keys of a rig file. The docstrings here become docs/config.md."""
+
+import keyword
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from cqctl.driver import Table
+from cqctl.formulas import syntax
+
+MAX_STATES = 6
+MAX_ACTIONS = 1000  # combinations of values
+MAX_NAMES = 200  # signals, and parameters
+
+
+def _name(text: str) -> str:
+    if not (text.isascii() and text.isidentifier()) or keyword.iskeyword(text):
+        raise ValueError("a name is made of letters, digits and _, and is no word such as 'in' or 'not'")
+    return text
+
+
+def _expression(text: str) -> str:
+    syntax.parse(text)
+    return " ".join(text.split())
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _interval(pair: list[float]) -> list[float]:
+    if len(pair) != 2 or not 0 < pair[1] - pair[0] < math.inf:
+        raise ValueError("give [low, high], with low below high")
+    return pair
+
+
+def _distinct(values: list[float]) -> list[float]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is given twice")
+    return values
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_expression)]
+Interval = Annotated[list[float], AfterValidator(_interval)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+
+
+class Loop(Table):
+    """The tick."""
+
+    h: Annotated[float, Field(ge=1e-5, le=86400)]
+    """Seconds a tick."""
+    clock: Literal["wall", "plant"] = "wall"
+    """`plant`: one tick a sample, with no sleeping; time is ticks x h, and silence is no fault."""
+    hold: Annotated[int, Field(ge=1, le=100_000)] = 1
+    """Ticks a decision."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Seeds the random jumps and a simulated plant."""
+    realtime: bool = True
+    """Take SCHED_FIFO, a CPU and locked memory, where allowed."""
+    cpu: Annotated[int, Field(ge=0)] | None = None
+    """The CPU to take. Default: the highest that no other cqctl has, but never the lowest."""
+    time_field: str = "time"
+    """The field that holds the plant's own timestamp, if it sends one. `""` ignores it."""
+    time_scale: Positive | None = None
+    """Seconds a unit of that timestamp. Default: 1, 0.001 or the like, whichever suits h."""
+
+
+class Signal(Table):
+    """A named value, made from one field, derivative or expression. A name with no table is a field."""
+
+    field: str | None = None
+    """The plant's field. Default: the signal's own name."""
+    derivative_of: Name | None = None
+    """The signal whose rate of change this is, per second."""
+    expr: Expression | None = None
+    """An expression. In it, the signal's own name means the plant's field."""
+    scale: float = 1.0
+    """The value is multiplied by this."""
+    offset: float = 0.0
+    """Added after scaling."""
+    modulus: Positive | None = None
+    """The raw value overflows at this, and is counted on past it: 65536 for a 16-bit counter."""
+    wrap: Interval | None = None
+    """Wrap the value into `[low, high]`, as an angle. A periodic state is wrapped without this."""
+    valid: Interval | None = None
+    """A sample whose scaled value is outside `[low, high]` is bad."""
+    stuck_after: Positive | None = None
+    """A fault if the value has not changed this many seconds after the rig was driven."""
+    filter: NotNegative | None = None
+    """Time constant of a derivative's low-pass filter, in seconds. Default: h."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        given = [key for key in ("field", "derivative_of", "expr") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"give one of field, derivative_of and expr, not {' and '.join(given)}")
+        if self.filter is not None and self.derivative_of is None:
+            raise ValueError("filter is for a signal with derivative_of")
+        if self.modulus is not None and self.derivative_of is not None:
+            raise ValueError(f"modulus belongs to the counter, signal.{self.derivative_of}")
+        if self.scale == 0:
+            raise ValueError("scale cannot be 0")
+        return self
+
+
+class State(Table):
+    """One axis of the grid, named after a signal or field. One to six."""
+
+    range: Interval
+    """The values that the grid covers, such as range = [-1, 1]."""
+    periodic: bool = False
+    """The two ends of the range are the same point."""
+    nodes: Annotated[int, Field(ge=2)] | None = None
+    """Vertices along this axis. Default: derived from the number of states."""
+
+
+class Actuator(Table):
+    """One output. Several form their product."""
+
+    values: Annotated[list[float], Field(min_length=1), AfterValidator(_distinct)]
+    """The values to choose among, such as values = [-1, 0, 1]."""
+    safe: float
+    """The value that leaves the rig harmless, such as safe = 0."""
+    slew: Positive | None = None
+    """The fastest change, in units a second."""
+    dwell: NotNegative = 0.0
+    """The least time between two switches, in seconds."""
+    delay: NotNegative = 0.0
+    """Seconds until an action takes effect, rounded to whole ticks."""
+    field: str | None = None
+    """The field that reports this action in mode observe. Default: the action's own name."""
+
+
+class Objective(Table):
+    """What to minimise: the cost rate, discounted over time."""
+
+    rho: Positive
+    """The discount rate in 1/s, such as rho = 0.5 to look about 2 s ahead."""
+    cost: Expression | None = None
+    """The cost rate. Default: the plant's field `cost`."""
+    cost_form: Literal["rate", "interval", "cumulative"] = "rate"
+    """What that field holds: the rate, the cost of the last tick, or a running total."""
+
+    @model_validator(mode="after")
+    def _form_is_of_the_field(self) -> Self:
+        if self.cost is not None and self.cost_form != "rate":
+            raise ValueError("cost is always a rate; cost_form describes the plant's field, so remove one")
+        return self
+
+
+class Episode(Table):
+    """Ends, and the way back to a start."""
+
+    success: Expression | None = None
+    """Ends the episode, and is never worse than going on."""
+    failure: Expression | None = None
+    """Ends the episode at `failure_cost`."""
+    failure_cost: float | None = None
+    """Default: dearer than going on."""
+    time_limit: Positive | None = None
+    """Ends the episode after this many seconds; the successor's value still counts."""
+    settled: Expression | None = None
+    """After an end, the baseline drives until this has held for `settle_time`."""
+    settle_time: NotNegative | None = None
+    """Seconds. Default: the larger of 0.5 s and 5h."""
+    reset_timeout: Positive | None = None
+    """A reset that takes longer is a fault. Default: the larger of 60 s and 20/rho."""
+
+
+class Limits(Table):
+    """The guard."""
+
+    trip: Expression | None = None
+    """The safe action and a latched fault."""
+    recover: Expression | None = None
+    """The baseline takes over until `resume` has held for `resume_time`."""
+    resume: Expression | None = None
+    """Default: `recover` is false."""
+    resume_time: NotNegative | None = None
+    """Seconds. Default: the larger of 0.5 s and 5h."""
+    recover_timeout: Positive | None = None
+    """A recovery that takes longer is a fault. Default: the larger of 60 s and 20/rho."""
+    blind_time: Positive | None = None
+    """Seconds without a good sample that make a fault. Default: the larger of 0.1 s and 2h."""
+    start_time: Positive | None = None
+    """Seconds to wait for the first sample. Default: the larger of 3 s and 2h."""
+    hang_time: Positive | None = None
+    """Seconds after which a silent process counts as hung. Default: 0.4 s + 5h, at most 2.4 s."""
+
+    @model_validator(mode="after")
+    def _resume_needs_recover(self) -> Self:
+        if self.resume is not None and self.recover is None:
+            raise ValueError("resume needs recover")
+        return self
+
+
+class Baseline(Table):
+    """Your own controller. An action that it does not drive stays at its safe value."""
+
+    kind: Literal["pid", "expr"]
+    """Either kind = "pid" or kind = "expr"."""
+    expr: Expression | None = None
+    """Kind expr: the value of the only action."""
+    actions: dict[Name, Expression] = Field(default_factory=dict)
+    """Kind expr, for several actions: `{left = "...", right = "..."}`."""
+    signal: Name | None = None
+    """Kind pid: the measured value."""
+    setpoint: Expression = "0"
+    """Kind pid: a number or an expression, such as a parameter's name."""
+    kp: float = 0.0
+    """Action a unit of error, where the error is setpoint - signal."""
+    ki: float = 0.0
+    """Action a unit of error and second."""
+    kd: float = 0.0
+    """Action a unit of the signal's fall a second."""
+    bias: float = 0.0
+    """Added to the PID's output."""
+    action: Name | None = None
+    """The action that the PID or `expr` drives, if there are several."""
+
+    @model_validator(mode="after")
+    def _keys_suit_kind(self) -> Self:
+        foreign = {"pid": {"expr", "actions"}, "expr": {"signal", "setpoint", "kp", "ki", "kd", "bias"}}
+        if wrong := sorted(self.model_fields_set & foreign[self.kind]):
+            raise ValueError(f'kind = "{self.kind}" does not use {", ".join(wrong)}')
+        if self.kind == "pid" and (self.signal is None or not (self.kp or self.ki or self.kd)):
+            raise ValueError('a PID needs the signal that it measures and a gain: signal = "T1", kp = 5')
+        if self.kind == "expr" and (self.expr is None) == (not self.actions):
+            raise ValueError('give either expr = "-2*x", or actions = {left = "...", right = "..."}')
+        return self
+
+
+class Learning(Table):
+    """The learning rule."""
+
+    update: Literal["kaczmarz", "kronecker"] = "kaczmarz"
+    """The online update."""
+    planning: bool = True
+    """Also fit a model and plan on it in idle time. `false`: the online update alone."""
+    backups: Annotated[int, Field(ge=0)] | None = None
+    """Planning work a tick on the plant's clock. Default: enough to keep up with the model."""
+
+
+class Exploration(Table):
+    """Random jumps: a random action, held for a random time."""
+
+    jump_rate: NotNegative | None = None
+    """Jumps a second. Default: scaled by rho."""
+    jump_duration: Positive | None = None
+    """Their mean length in seconds. Default: scaled by rho."""
+    jump_half_life: Positive | None = None
+    """Seconds of learning in which the rate halves."""
+
+
+class Checkpoints(Table):
+    """Saving what was learnt."""
+
+    interval: Annotated[float, Field(ge=0.01)] = 20.0
+    """Seconds between checkpoints, on the wall clock."""
+
+
+class Config(Table):
+    loop: Loop
+    driver: dict[str, Any]
+    """The link to the plant, such as kind = "serial"."""
+    parameters: Annotated[dict[Name, float], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
+    """Named numbers for expressions. `cqctl set` changes them live."""
+    signal: Annotated[dict[Name, Signal], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
+    state: Annotated[dict[Name, State], Field(min_length=1, max_length=MAX_STATES)]
+    """One to six tables such as [state.angle], each with a range."""
+    action: Annotated[dict[Name, Actuator], Field(min_length=1, max_length=MAX_NAMES)]
+    """A table such as [action.torque], with values and safe."""
+    objective: Objective
+    episode: Episode = Field(default_factory=Episode)
+    limits: Limits = Field(default_factory=Limits)
+    baseline: Baseline | None = None
+    learning: Learning = Field(default_factory=Learning)
+    exploration: Exploration = Field(default_factory=Exploration)
+    checkpoint: Checkpoints = Field(default_factory=Checkpoints)

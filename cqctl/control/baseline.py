@@ -1,0 +1,63 @@
+"""The user's own controller: a PID, expressions, or the safe action."""
+
+import math
+from typing import Protocol
+
+from cqctl.config.names import Names, baseline_action
+from cqctl.config.schema import Baseline, Config
+from cqctl.control.signals import Signals
+
+DERIVATIVE_GAIN = 10  # the filter's time constant is kd / kp over this, as is usual
+
+
+class Law(Protocol):
+    def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
+        """The action for the present signals. `applied` is what the guard let through at the last tick."""
+
+
+def make_baseline(config: Config, signals: Signals) -> Law:
+    if config.baseline is not None and config.baseline.kind == "pid":
+        return Pid(config, config.baseline, signals)
+    return Expressions(config, signals)
+
+
+class Expressions:
+    def __init__(self, config: Config, signals: Signals) -> None:
+        self._values = signals.values
+        self._outputs = [
+            (signals.slots.get(f"baseline.actions.{name}"), action.safe)
+            for name, action in config.action.items()
+        ]
+
+    def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(safe if slot is None else self._values[slot] for slot, safe in self._outputs)
+
+
+class Pid:
+    """Parallel form. The derivative is of the measurement, so a setpoint's jump gives no kick."""
+
+    def __init__(self, config: Config, gains: Baseline, signals: Signals) -> None:
+        self._gains, self._h, self._values = gains, config.loop.h, signals.values
+        self._signal, self._setpoint = signals.slots["baseline.signal"], signals.slots["baseline.setpoint"]
+        low, high = Names(config).wrap(str(gains.signal)) or (0, math.inf)
+        self._period = high - low
+        self._tau = abs(gains.kd / gains.kp) / DERIVATIVE_GAIN if gains.kp else self._h
+        self._safe = tuple(action.safe for action in config.action.values())
+        self._index = list(config.action).index(baseline_action(config))
+        self._time = -math.inf
+        self._integral = self._slope = self._measured = self._wanted = 0.0
+
+    def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
+        gains, measured, dt = self._gains, self._values[self._signal], time - self._time
+        error = math.remainder(self._values[self._setpoint] - measured, self._period)
+        if dt > max(10 * self._h, 1.0):  # another controller has been driving
+            self._integral = self._slope = 0.0
+        else:
+            change = math.remainder(measured - self._measured, self._period)
+            self._slope += (change - self._slope * dt) / (self._tau + dt)
+            push = gains.ki * error * dt
+            if push * (self._wanted - applied[self._index]) <= 0:  # anti-windup: never push against the guard
+                self._integral += push
+        self._time, self._measured = time, measured
+        self._wanted = gains.bias + gains.kp * error + self._integral - gains.kd * self._slope
+        return (*self._safe[: self._index], self._wanted, *self._safe[self._index + 1 :])

@@ -1,0 +1,237 @@
+"""The tick. Time, samples and commands come in as arguments, so rigs, tests and logs share it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from cqctl.config.schema import Config
+from cqctl.control.baseline import make_baseline
+from cqctl.control.counters import REASONS, Count, Counters
+from cqctl.control.episodes import Episodes, Turn
+from cqctl.control.guard import Guard
+from cqctl.control.health import Health
+from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, Standing
+from cqctl.control.signals import Signals
+from cqctl.control.transitions import DelayLine, Transitions
+from cqctl.driver import Action, BadSample, Drop, Sample
+from cqctl.errors import CqctlError
+from cqctl.learning.agent import Agent
+from cqctl.learning.problem import End
+
+
+class Outputs(Protocol):
+    """The half of a driver that acts on the plant."""
+
+    def start(self) -> None: ...
+    def write(self, action: Action) -> None: ...
+    def make_safe(self) -> None: ...
+    def reset(self) -> bool: ...
+
+
+class Controller:
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        outputs: Outputs,
+        standing: Standing = Standing(),  # noqa: B008
+        parameters: Mapping[str, float] | None = None,
+        counters: Counters | None = None,
+    ) -> None:
+        self.agent, self.standing, self.counters = agent, standing, counters or Counters()
+        self.parameters = dict(config.parameters if parameters is None else parameters)
+        self.signals, self.guard = Signals(config, self.parameters), Guard(config)
+        self.episodes = Episodes(config, self.signals, self.counters, outputs.reset)
+        self.transitions = Transitions(config, self.signals, agent)
+        self.bad: BadSample | None = None  # this tick's sample, if it was bad
+        self.action = self.guard.safe  # this tick's, as applied or observed
+        self.on_change: Callable[[Standing], None] = lambda standing: None
+        self._config, self._outputs, self._counts = config, outputs, self.counters.values
+        self._h, self._hold, self._action_names = config.loop.h, config.loop.hold, list(config.action)
+        self._health, self._delay = Health(config, self.signals), DelayLine(config)
+        self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
+        self._choices = [tuple(row) for row in agent.actions.tolist()]
+        self._wanted, self._message = self.guard.safe, dict(zip(config.action, self.action, strict=True))
+        self._index, self._time, self._next_decision = -1, 0.0, 0
+        self._teach = self._usable = self._decided = self._teaches_q = False
+
+    def begin(self) -> None:
+        """Once, before the first tick."""
+        if self.standing.mode in DRIVING:
+            self._outputs.start()
+        elif self.standing.mode in HALTED:
+            self._outputs.make_safe()
+
+    def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
+        """The urgent half of tick `index`: from the sample to the action written."""
+        if index != self._index + 1:
+            self._skip(index - self._index - 1)
+        self._index, self._time = index, index * self._h
+        mode = self.standing.mode
+        self._teach, self._decided, self._teaches_q = mode in LEARNING, False, False
+        try:
+            self._sense(sample, late)
+            if mode is Mode.OBSERVE:
+                self._decided, self._teaches_q = False, self.episodes.end is not End.FAILURE
+            elif self.bad or mode in HALTED:
+                self._outputs.write(self._message)
+            else:
+                self._drive(mode)
+        except Fault as fault:
+            if mode is Mode.FAULT:
+                self._outputs.write(self._message)
+            else:
+                self.fault(str(fault), in_tick=True)
+
+    def learn(self) -> None:
+        """The other half, once the action has left."""
+        counts, transitions, episodes = self._counts, self.transitions, self.episodes
+        counts[Count.TICKS] += 1
+        counts[Count.SWITCHES] = self.guard.switches
+        action, decided = self.action, self._decided
+        if self._delay.length:
+            action, decided = self._delay.push(action, decided)
+        if self._usable:
+            transitions.arrive(episodes.end, self._teach)
+            transitions.leave(action, decided, self.signals.set_action(action), self._teaches_q)
+        else:
+            self.signals.set_action(action)
+            transitions.cut()
+        if self.bad:
+            counts[Count.DROPPED + REASONS.index(self.bad.reason)] += 1
+        elif episodes.jumps:
+            self._start_afresh()
+
+    def _sense(self, sample: Sample | BadSample, late: bool) -> None:
+        """Raises Fault."""
+        signals = self.signals
+        self._usable = False
+        if isinstance(sample, BadSample):
+            self.bad = sample
+            if sample.reason in (Drop.RESTARTED, Drop.DISCONNECTED):
+                signals.restart(counters=True)
+        else:
+            signals.values[self._trip] = 0.0
+            self.bad = signals.take(sample, self._time)
+            if self.standing.mode is Mode.OBSERVE and not self.bad:
+                self.bad = self._observe(sample)
+            if not self.bad:
+                self.episodes.judge(sample)
+                self._usable = signals.complete and not late
+                self._counts[Count.OUTSIDE] += signals.outside
+            elif sample.get("terminated") or sample.get("truncated"):
+                signals.restart()
+            if abs(signals.values[self._trip]) > 0:
+                raise Fault(self._trip_cause())
+        if self.bad:
+            self._health.bad(self._time, self.bad)
+        else:
+            self._health.good(self._time, self.action != self.guard.safe)
+
+    def _drive(self, mode: Mode) -> None:
+        turn = self.episodes.turn(self._time)
+        if turn is Turn.POLICY:
+            self._teaches_q = True
+            if mode is Mode.BASELINE:
+                self._wanted = self._baseline.want(self._time, self.action)
+            elif self._index >= self._next_decision:
+                self._wanted = self._choices[self.agent.choose(self.signals.state, mode is Mode.LEARN)]
+                self._next_decision, self._decided = self._index + self._hold, True
+            self._write(self.guard.admit(self._wanted, self._time))
+            return
+        self._forget_decision()
+        if turn is Turn.RESET:
+            self._note(self.guard.stop(self._time))
+        elif self._config.baseline is None or self.episodes.jumps:
+            self._write(self.guard.stop(self._time))
+        else:
+            if turn is Turn.TAKEOVER:
+                self.guard.release()
+            self._write(self.guard.admit(self._baseline.want(self._time, self.action), self._time))
+
+    def _observe(self, sample: Sample) -> BadSample | None:
+        """Take the action from the sample."""
+        seen = []
+        for name, actuator in self._config.action.items():
+            value = sample.get(actuator.field or name)
+            if not isinstance(value, int | float):
+                return BadSample(
+                    Drop.MALFORMED, f"mode observe needs the action in a field {actuator.field or name}"
+                )
+            if not math.isfinite(value):
+                return BadSample(Drop.NOT_FINITE, f"{name} is {value}, not a finite number")
+            # Devices report in single precision.
+            seen.append(next((v for v in actuator.values if math.isclose(v, value, rel_tol=1e-6)), value))
+        self.action = tuple(seen)
+        return None
+
+    def _write(self, action: tuple[float, ...]) -> None:
+        self._note(action)
+        self._outputs.write(self._message)
+
+    def _note(self, action: tuple[float, ...]) -> None:
+        if action != self.action:
+            self.action, self._message = action, dict(zip(self._action_names, action))  # noqa: B905
+
+    def _skip(self, ticks: int) -> None:
+        self._counts[Count.MISSED] += ticks
+        self._delay.skip(ticks)
+        self.transitions.cut()
+
+    def _start_afresh(self) -> None:
+        rate = self.transitions.cost_rate
+        self.transitions.cut()
+        self.transitions.cost_rate = rate
+        self.signals.restart()
+        self._delay.clear()
+
+    def _forget_decision(self) -> None:
+        self.agent.cancel_jump()
+        self._next_decision = 0
+
+    def _trip_cause(self) -> str:
+        trip = str(self._config.limits.trip)
+        return f"limits.trip: {trip} ({self.signals.describe(trip)})"
+
+    def fault(self, cause: str, *, in_tick: bool = False) -> None:
+        self._enter(self.standing.after(Event.FAULT, cause), in_tick)
+
+    def stop(self) -> None:
+        self._enter(self.standing.after(Event.STOP))
+
+    def select(self, mode: Mode) -> None:
+        self._enter(self.standing.select(mode))
+
+    def arm(self) -> None:
+        """Raises CqctlError while enabling the plant would be unsafe or pointless."""
+        if self.standing.mode in HALTED:
+            if self.bad and self.bad.reason is Drop.DISCONNECTED:
+                raise CqctlError(f"not armed: the link is still lost ({self.bad})")
+            if not self.bad and self.signals.values[self._trip]:
+                raise CqctlError(f"not armed: the rig is still past {self._trip_cause()}")
+        self._enter(self.standing.after(Event.ARM))
+
+    def set_parameters(self, changes: Mapping[str, float]) -> None:
+        self.parameters |= changes
+        self.signals.set_parameters(changes)
+        self.agent.set_parameters(self.parameters)
+        self.transitions.cut()
+        self._next_decision = 0
+
+    def _enter(self, standing: Standing, in_tick: bool = False) -> None:
+        old, new, self.standing = self.standing.mode, standing.mode, standing
+        if new is not old:
+            if new in HALTED or (old in DRIVING and new is Mode.OBSERVE):
+                self._outputs.make_safe()
+            if new not in DRIVING or old not in DRIVING:
+                self.action = self.guard.stop(self._time)
+                self._message = dict(zip(self._action_names, self.action, strict=True))
+            if new not in HALTED and (old in HALTED or old is Mode.OBSERVE):
+                self._health.forgive(self._time)
+                self.episodes.restart()
+                if new in DRIVING:
+                    self._outputs.start()
+            self._forget_decision()
+            if not in_tick:  # the way into a trip is still to be learnt
+                self.transitions.cut()
+        self.on_change(standing)

@@ -1,0 +1,162 @@
+"""One frame of numbers that holds a tick's fields, signals, parameters and expressions."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cqctl.config.names import Names, expressions
+from cqctl.config.schema import Config
+from cqctl.config.timing import timing
+from cqctl.control import conditioning
+from cqctl.control.timestamps import Timestamps
+from cqctl.driver import BadSample, Drop, Sample
+from cqctl.formulas import syntax
+from cqctl.formulas.machine import Program, evaluate
+from cqctl.jit import bind
+
+NEVER = "never"  # a key whose slot stays 0, for conditions that the config leaves out
+COST = "objective.cost"
+
+
+def recorded_names(config: Config) -> list[str]:
+    """The start of the frame: the states, the other signals, and the fields as the plant sent them."""
+    names = Names(config)
+    fields = (f"field.{field}" for field in (*names.fields, config.loop.time_field) if field)
+    return list(dict.fromkeys([*config.state, *names.signals, *fields]))
+
+
+class Signals:
+    def __init__(self, config: Config, parameters: Mapping[str, float]) -> None:
+        self._config, self._names, texts = config, Names(config), expressions(config)
+        recorded, signals = recorded_names(config), self._names.signals
+        unwrapped = {name: f"unwrapped.{name}" for name in signals if self._names.wrap(name)}
+        inputs = [*config.action, *parameters]
+        program = Program([*recorded, *inputs, *texts, *unwrapped.values(), f"key.{NEVER}"])
+        self.slots = program.slots
+        self._keys = [*signals, *texts]
+        self._rows = np.zeros(len(self._keys), conditioning.ROW)
+        self._orders: dict[str, int] = {}
+        # A limit sees a periodic state as it was measured: a cable winds up, whatever the grid thinks.
+        as_measured = {name: slot for name, slot in unwrapped.items() if not signals[name].wrap}
+        for row, key in zip(self._rows, self._keys, strict=True):
+            row["scale"], row["slot"] = 1.0, self.slots[key]
+            row["unwrapped_slot"] = self.slots[unwrapped.get(key, key)]
+            row["valid_low"] = row["grid_low"] = -math.inf
+            row["valid_high"] = row["grid_high"] = math.inf
+            row["required"] = not key.startswith("baseline.")
+            if key in signals:
+                self._describe(row, key, program)
+            else:
+                row["start"], row["stop"] = program.add(texts[key], as_measured if "limits." in key else None)
+
+        self._code, self._frame = program.code(), program.frame()
+        self.values: Any = self._frame.data  # indexing a memoryview is several times faster
+        self.state = self._frame[: len(config.state)]
+        self.recorded = self._frame[: len(recorded)]
+        self._condition = bind(conditioning.condition, self._rows, self._code, self._frame, 0.0, 0, False)
+        self._evaluate = bind(evaluate, self._code, 0, 0, self._frame)
+        self._fields = [(field, self.slots[f"field.{field}"]) for field in self._names.fields]
+        self._action_slots = [self.slots[name] for name in config.action]
+        self._cost_slot = self.slots[COST]
+        self._cost_code: tuple[int, int] = self._rows[self._keys.index(COST)][["start", "stop"]].item()
+        self._cost_reads_action = bool(config.action.keys() & syntax.names(texts[COST]))
+        self._time_field, self._timestamps = config.loop.time_field, Timestamps(config.loop)
+        self._warm_up = max(self._orders.values())
+        self._longest_gap = timing(config).blind + config.loop.h
+        self._age, self._counting, self._jumped, self._time = 0, False, False, 0.0
+        self.complete = False  # every derivative has a value
+        self.outside = False  # of the grid
+        self.set_parameters(parameters)
+        self.set_action(tuple(action.safe for action in config.action.values()))
+
+    def _describe(self, row: np.void, name: str, program: Program) -> None:
+        signal, field = self._names.signal(name), self._names.field(name)
+        text = signal.expr or signal.derivative_of or name
+        row["start"], row["stop"] = program.add(text, {name: f"field.{field}"} if field else None)
+        row["scale"], row["offset"], row["modulus"] = signal.scale, signal.offset, signal.modulus or 0
+        self._orders[name] = max((self._orders[source] for source in self._names.sources(name)), default=0)
+        if signal.derivative_of is not None:
+            self._orders[name] += 1
+            low, high = self._names.wrap(signal.derivative_of) or (0, 0)
+            row["order"], row["modulus"] = self._orders[name], high - low
+            row["tau"] = self._config.loop.h if signal.filter is None else signal.filter
+        if signal.valid:
+            row["valid_low"], row["valid_high"] = signal.valid
+        if wrap := self._names.wrap(name):
+            row["wrap_low"], row["period"] = wrap[0], wrap[1] - wrap[0]
+        if state := self._config.state.get(name):
+            row["grid_low"], row["grid_high"] = state.range
+
+    def slot(self, key: str) -> int:
+        """Where an expression's value is, by its key in the config."""
+        return self.slots.get(key, self.slots[f"key.{NEVER}"])
+
+    def take(self, sample: Sample, time: float) -> BadSample | None:
+        """Work out everything from a sample. What a bad one still decides, such as a trip, is filled in."""
+        values, field = self.values, self._time_field
+        try:
+            bad = None
+            if field and field in sample:
+                values[self.slots[f"field.{field}"]] = sample[field]
+                bad = self._timestamps.check(sample[field], time)
+            for field, slot in self._fields:
+                values[slot] = sample[field]
+        except KeyError:
+            return BadSample(Drop.MALFORMED, self._lacking(field, sample))
+        except (TypeError, ValueError, OverflowError):
+            return BadSample(Drop.MALFORMED, f"the field {field} is {sample[field]!r:.60}, not a number")
+
+        time += self._timestamps.lead
+        if time - self._time > self._longest_gap:
+            self._age = 0
+        dt = -1.0 if bad else 0.0 if self._jumped else time - self._time
+        verdict = self._condition(self._rows, self._code, self._frame, dt, self._age, self._counting)
+        if bad or verdict >= 0:
+            return bad or self._complaint(verdict)
+        self.complete, self.outside = self._age >= self._warm_up, verdict == conditioning.OUTSIDE
+        self._age += 1
+        self._time, self._counting, self._jumped = time, True, False
+        return None
+
+    def _lacking(self, field: str, sample: Sample) -> str:
+        cure = "Give objective.cost" if field == "cost" else "Check the config's spelling"
+        return f"the plant sends no field {field!r}, only {', '.join(sample) or 'nothing':.200}. {cure}"
+
+    def _complaint(self, index: int) -> BadSample:
+        key, value = self._keys[index], float(self._rows[index]["new_carry"])
+        if math.isfinite(value):
+            valid = self._names.signal(key).valid
+            return BadSample(Drop.INVALID, f"{key} = {value:g} is outside signal.{key}.valid = {valid}")
+        return BadSample(Drop.NOT_FINITE, f"{key} is {value}, not a finite number")
+
+    def set_action(self, action: tuple[float, ...]) -> float:
+        """Note the action in force from now on, and return the cost at this sample under it."""
+        values = self.values
+        for index, slot in enumerate(self._action_slots):
+            values[slot] = action[index]
+        if not self._cost_reads_action:
+            return float(values[self._cost_slot])
+        start, stop = self._cost_code
+        return self._evaluate(self._code, start, stop, self._frame)
+
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        for name, value in parameters.items():
+            self.values[self.slots[name]] = value
+        self._jumped = True  # a setpoint's jump is not motion
+
+    def restart(self, *, counters: bool = False) -> None:
+        """The next sample does not follow on from the last. After a reboot, nor do the plant's counters."""
+        self._age = 0
+        self._counting &= not counters
+        self._timestamps.restart()
+
+    def describe(self, text: str) -> str:
+        """The present values of the names in an expression, for a message."""
+        slots = {
+            name: self.slots.get(f"unwrapped.{name}", self.slots.get(name)) for name in syntax.names(text)
+        }
+        return ", ".join(
+            f"{name} = {self.values[slot]:.6g}" for name, slot in slots.items() if slot is not None
+        )

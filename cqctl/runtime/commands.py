@@ -1,0 +1,40 @@
+"""Checking what arrives on the control socket before the loop sees it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from cqctl.config.messages import suggestion
+from cqctl.config.schema import Config
+from cqctl.driver import Table
+from cqctl.errors import ConfigError
+
+
+class _Plain(Table):
+    command: Literal["status", "stop", "arm"]
+
+
+class _Mode(Table):
+    command: Literal["mode"]
+    mode: Literal["learn", "frozen", "baseline", "observe", "safe"]
+
+
+class _Set(Table):
+    command: Literal["set"]
+    parameters: dict[str, float]
+
+
+_REQUEST: TypeAdapter[Table] = TypeAdapter(Annotated[_Plain | _Mode | _Set, Field(discriminator="command")])
+
+
+def checked(request: dict[str, Any], config: Config) -> tuple[str, dict[str, Any]]:
+    """The command and its arguments."""
+    try:
+        arguments = _REQUEST.validate_python(request).model_dump()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(f"{'.'.join(map(str, first['loc'][1:])) or 'command'}: {first['msg']}.") from None
+    for name in arguments.get("parameters", ()):
+        if name not in config.parameters:
+            raise ConfigError(f"{name} is not in [parameters]. {suggestion(name, config.parameters)}")
+    return arguments.pop("command"), arguments

@@ -1,0 +1,101 @@
+"""The local socket that commands reach the daemon by: one line of JSON each way. Imports nothing heavy."""
+
+import contextlib
+import json
+import os
+import socket
+import socketserver
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cqctl.errors import ConfigError, CqctlError
+
+NAME = "control.sock"
+LONGEST_REQUEST = 1 << 15  # bytes
+TIMEOUT = 30.0  # s; a command waits for a read that may take most of a tick
+
+Handler = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class NotRunning(CqctlError):
+    pass
+
+
+def ask(folder: Path, command: str, **arguments: object) -> dict[str, Any]:
+    try:
+        with _address(folder) as address, socket.socket(socket.AF_UNIX) as client:
+            client.settimeout(TIMEOUT)
+            client.connect(address)
+            client.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")
+            with client.makefile("rb") as replies:
+                reply: dict[str, Any] = json.loads(replies.readline())
+    except (FileNotFoundError, NotADirectoryError, ConnectionError, ValueError):
+        raise NotRunning(f"no daemon is running in {folder}.") from None
+    except PermissionError:
+        raise CqctlError(f"{folder / NAME}: only the daemon's user and group may use it.") from None
+    except TimeoutError:
+        raise CqctlError(f"the daemon in {folder} did not answer in {TIMEOUT:g} s.") from None
+    if "error" in reply:
+        raise (ConfigError if reply["exit_status"] == ConfigError.exit_status else CqctlError)(reply["error"])
+    return reply
+
+
+class ControlServer(socketserver.ThreadingUnixStreamServer):
+    """For the owner of the state directory: it takes the place of any stale socket."""
+
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, folder: Path, handler: Handler) -> None:
+        self.handler, self._path = handler, folder / NAME
+        self._path.unlink(missing_ok=True)
+        with _address(folder) as address:
+            super().__init__(address, _Request)
+
+    def server_activate(self) -> None:
+        self._path.chmod(0o660)  # before anyone can connect
+        super().server_activate()
+
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[None]:
+        threading.Thread(target=self.serve_forever, args=(None,), daemon=True).start()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                self._path.unlink()
+
+
+class _Request(socketserver.StreamRequestHandler):
+    server: ControlServer
+    timeout = 2.0
+
+    def handle(self) -> None:
+        with contextlib.suppress(OSError):
+            self.wfile.write(json.dumps(self._reply()).encode() + b"\n")
+
+    def _reply(self) -> dict[str, Any]:
+        try:
+            request = json.loads(self.rfile.readline(LONGEST_REQUEST))
+        except (ValueError, RecursionError):
+            request = None
+        try:
+            if not isinstance(request, dict):
+                raise ConfigError(
+                    f"a request is one line with a JSON object, of {LONGEST_REQUEST} bytes at most."
+                )
+            return self.server.handler(request)
+        except CqctlError as error:
+            return {"error": str(error), "exit_status": error.exit_status}
+
+
+@contextlib.contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    """A socket's path ends at 107 bytes, so it is reached through a descriptor of its folder."""
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{NAME}"
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,99 @@
+"""The thread that writes the latch and the checkpoints, so that a slow or full disk delays nothing else."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cqctl.errors import CqctlError
+from cqctl.storage.checkpoint import save_checkpoint
+from cqctl.storage.conditions import Conditions
+from cqctl.storage.latch import Latch, mark_clean_exit, write_latch
+
+log = logging.getLogger(__name__)
+
+Snapshot = tuple[Conditions, dict[str, NDArray[Any]]]
+
+
+class Keeper:
+    def __init__(
+        self,
+        folder: Path,
+        latch: Latch,
+        interval: float,
+        updates: Callable[[], int],
+        snapshot: Callable[[], Snapshot],
+    ) -> None:
+        self._folder, self._interval, self._updates, self._snapshot = folder, interval, updates, snapshot
+        self._latch = self._written_latch = latch
+        self._saved_updates = updates()
+        self._wake, self._is_ending = threading.Event(), False
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._errors: dict[str, str] = {}
+        self._saved_at: float | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def remember(self, **changes: object) -> None:
+        self._latch = self._latch.model_copy(update=changes)
+        self._wake.set()
+
+    def finish(self, *, save: bool) -> None:
+        """After the loop has ended."""
+        self._is_ending = True
+        self._wake.set()
+        self._thread.join()
+        self._keep_latch()
+        if save:
+            self._keep_checkpoint()
+        if self._latch == self._written_latch:
+            self._attempt("latch", lambda: mark_clean_exit(self._folder))
+
+    def report(self) -> dict[str, Any]:
+        age = None if self._saved_at is None else round(time.monotonic() - self._saved_at, 1)
+        return {"checkpoint_age": age, "storage_error": "; ".join(self._errors.copy().values()) or None}
+
+    def _work(self) -> None:
+        due = time.monotonic() + self._interval
+        while not self._is_ending:
+            self._keep_latch()
+            if time.monotonic() >= due:
+                due = time.monotonic() + self._interval
+                self._keep_checkpoint()
+            self._wake.wait(min(due - time.monotonic(), threading.TIMEOUT_MAX))
+            self._wake.clear()
+
+    def _keep_latch(self) -> None:
+        latch = self._latch
+        if latch != self._written_latch and self._attempt("latch", lambda: write_latch(self._folder, latch)):
+            self._written_latch = latch
+
+    def _keep_checkpoint(self) -> None:
+        updates = self._updates()
+        if updates == self._saved_updates:
+            return
+        try:
+            snapshot = self._snapshot()
+        except CqctlError:  # the loop is ending or hung, and the supervisor will say so
+            return
+        if self._attempt("checkpoint", lambda: save_checkpoint(self._folder, *snapshot)):
+            self._saved_updates, self._saved_at = updates, time.monotonic()
+
+    def _attempt(self, what: str, write: Callable[[], None]) -> bool:
+        """A failure that repeats is logged once."""
+        try:
+            write()
+        except OSError as error:
+            complaint = f"cannot write the {what} in {self._folder}: {error.strerror or error}"
+            if self._errors.get(what) != complaint:
+                log.error("%s. Control goes on, and the write will be tried again.", complaint)
+            self._errors[what] = complaint
+            return False
+        if self._errors.pop(what, None):
+            log.info("The %s is being written again.", what)
+        return True

@@ -1,0 +1,126 @@
+"""The loop process: one thread that owns the driver. It touches no disk, and every wait has a deadline."""
+
+import os
+import traceback
+from time import monotonic
+from typing import NoReturn
+
+from cqctl.control.modes import DRIVING, LEARNING, Mode
+from cqctl.driver import BadSample, Drop, Sample
+from cqctl.errors import CqctlError, DriverError
+from cqctl.runtime import realtime
+from cqctl.runtime.attendant import Attendant, Finished
+from cqctl.runtime.clock import LONGEST_REST, Clock, PlantClock, WallClock, is_silence
+from cqctl.runtime.extent import Extent
+from cqctl.runtime.link import Link
+from cqctl.runtime.parts import Parts
+
+
+class Loop:
+    def __init__(self, parts: Parts, link: Link, extent: Extent) -> None:
+        self._parts, self._link, self._extent = parts, link, extent
+        self._driver, self._controller = parts.driver, parts.controller
+        self._attendant = Attendant(parts, link)
+        self._is_ours = True  # false once the device has shown itself to be something else
+
+    def main(self) -> NoReturn:
+        """Unless its last message says `is_safe`, the supervisor makes the plant safe."""
+        outcome: dict[str, object] = {}
+        try:
+            try:
+                self._driver.open()
+            except CqctlError:
+                self._is_ours = False
+                raise
+            try:
+                self._run()
+            finally:
+                self._leave()
+                outcome["is_safe"] = True
+                self._link.send("closing")
+                self._driver.close()
+        except Finished:
+            pass
+        except BaseException as error:
+            outcome |= (
+                {"fault": _describe(error)} if self._is_ours else {"refusal": str(error), "is_safe": True}
+            )
+        finally:
+            self._attendant.report()
+            self._link.send("ended", **outcome)
+            os._exit(0)
+
+    def _run(self) -> None:
+        parts, rest = self._parts, self._attendant.rest
+        settings = parts.config.loop
+        clock: Clock = (
+            WallClock(settings.h, rest) if settings.clock == "wall" else PlantClock(parts.agent.backups, rest)
+        )
+        parts.memory.touch()
+        self._link.send("ready", realtime=realtime.set_up(settings))
+        sample = self._first_sample()
+        self._controller.begin()
+        if isinstance(sample, BadSample):
+            self._controller.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
+        self._tick(clock, sample)
+
+    def _tick(self, clock: Clock, sample: Sample | BadSample) -> None:
+        parts, controller, attendant, read = self._parts, self._controller, self._attendant, self._driver.read
+        steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
+        plans, planned = parts.config.learning.planning, 0
+        clock.start()
+        while True:
+            read_at = monotonic()
+            controller.act(clock.index, sample, clock.is_late)
+            response = monotonic() - read_at
+            controller.learn()
+            parts.ring.publish(clock.index, clock.lateness, response, planned, controller)
+            if controller.bad:
+                attendant.note(controller.bad)
+            steps -= 1
+            if steps <= 0 or clock.index >= last_index:
+                return
+            if plans:
+                planned = clock.plan(self._plan)
+            sample = clock.next_sample(read)
+
+    def _plan(self) -> int:
+        parts = self._parts
+        if self._attendant.is_paused or self._controller.standing.mode not in LEARNING:
+            return 0
+        parts.is_planning[0] = True
+        done = parts.agent.plan()
+        parts.is_planning[0] = False
+        return done
+
+    def _first_sample(self) -> Sample | BadSample:
+        """No action is sent until the device has shown that it is the rig, or is merely silent."""
+        parts, began = self._parts, monotonic()
+        patience, on_wall = parts.timing.start, parts.config.loop.clock == "wall"
+        worst, may_enable = BadSample(Drop.SILENT), True
+        while (waited := monotonic() - began) < patience or (is_silence(worst) and not on_wall):
+            sample = self._driver.read(monotonic() + max(parts.longest_read, LONGEST_REST))
+            if not isinstance(sample, BadSample):
+                return sample
+            worst = sample if is_silence(worst) or not is_silence(sample) else worst
+            if waited > patience / 2 and is_silence(worst):
+                self._attendant.note(worst)
+                if may_enable and self._controller.standing.mode in DRIVING:
+                    may_enable = False
+                    self._driver.start()  # some rigs say nothing until they are enabled
+            self._attendant.rest(0.0 if is_silence(sample) else 0.001)
+        if worst.reason in (Drop.MALFORMED, Drop.OVERSIZED) and may_enable:
+            self._is_ours = False
+            raise DriverError(f"no valid sample in {patience:g} s, so no action was sent: {worst.detail}")
+        return worst
+
+    def _leave(self) -> None:
+        if self._is_ours and self._controller.standing.mode is not Mode.OBSERVE:
+            self._driver.make_safe()
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, CqctlError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error!s:.500} (in {place.name}, {place.filename}:{place.lineno})"

@@ -1,0 +1,38 @@
+"""Everything that the supervisor builds before the fork, and both processes then hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cqctl.config.problem import method_of, problem_of
+from cqctl.config.schema import Config
+from cqctl.config.timing import timing
+from cqctl.control.controller import Controller
+from cqctl.control.counters import Counters
+from cqctl.control.modes import Standing
+from cqctl.driver import Driver
+from cqctl.learning.agent import Agent
+from cqctl.runtime.clock import LONGEST_REST, READ_SHARE
+from cqctl.runtime.ring import Ring
+from cqctl.runtime.shared import Pulse, SharedMemory
+
+
+class Parts:
+    def __init__(
+        self, config: Config, driver: Driver[Any], standing: Standing, parameters: Mapping[str, float]
+    ) -> None:
+        self.config, self.driver, self.timing = config, driver, timing(config)
+        self.memory = memory = SharedMemory()
+        self.problem = problem_of(config, parameters)
+        self.agent = Agent(self.problem, method_of(config), memory.zeros)
+        self.counters = Counters(memory.zeros)
+        self.controller = Controller(config, self.agent, driver, standing, parameters, self.counters)
+        self.ring = Ring(config, memory)
+        self.longest_read = READ_SHARE * config.loop.h if config.loop.clock == "wall" else 0.0
+        self.loop_pulse = Pulse(memory, 2 * LONGEST_REST)
+        self.supervisor_pulse = Pulse(memory, 2 * LONGEST_REST + self.longest_read)
+        # The agent's counters as they were when the loop last paused for a checkpoint.
+        counters = self.agent.arrays["counters"]
+        self.paused_counters = memory.zeros(counters.shape, counters.dtype)
+        self.is_planning: Any = memory.zeros(1, np.bool_).data  # a loop killed then leaves the model torn

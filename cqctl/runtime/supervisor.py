@@ -1,0 +1,206 @@
+"""The main process. Its first thread only watches the loop; whatever can block has a thread of its own."""
+
+import contextlib
+import logging
+import os
+import select
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cqctl.control.modes import HALTED, Event, Mode, Standing
+from cqctl.errors import CqctlError
+from cqctl.runtime import commands, rescue
+from cqctl.runtime.child import Child
+from cqctl.runtime.control_socket import ControlServer
+from cqctl.runtime.exits import ExitRequest, hold_exit_signals
+from cqctl.runtime.extent import Extent
+from cqctl.runtime.keeper import Keeper, Snapshot
+from cqctl.runtime.link import Link, Message
+from cqctl.runtime.loop import Loop
+from cqctl.runtime.parts import Parts
+from cqctl.runtime.statistics import Statistics, finite
+from cqctl.runtime.systemd import Notifier
+from cqctl.storage.conditions import conditions_of
+from cqctl.storage.latch import Latch, Override, mark_running
+
+log = logging.getLogger(__name__)
+
+PERIOD = 0.025  # s between looks at the loop
+OPEN_TIME = 30.0  # s that a driver may take to open
+CLOSE_TIME = 2.0  # s more that it may take to close, once the plant is safe
+
+# Runs beside the daemon, such as a progress display. Entered after the fork, so it may start threads.
+Companion = Callable[["Supervisor"], contextlib.AbstractContextManager[object]]
+
+
+class Supervisor:
+    def __init__(self, parts: Parts, folder: Path, latch: Latch) -> None:
+        self.parts, self.standing, self.statistics = (
+            parts,
+            parts.controller.standing,
+            Statistics(parts.config),
+        )
+        self.parameters = dict(parts.controller.parameters)
+        self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
+        interval = parts.config.checkpoint.interval
+        self._keeper = Keeper(folder, latch, interval, lambda: parts.agent.updates, self._snapshot)
+        self._notifier, self._server = Notifier(), ControlServer(folder, self.handle)
+        self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
+        self._outcome: Message | None = None  # the loop's last message
+        self._patience = OPEN_TIME  # s that the loop may be silent
+        self._is_over = False
+        mark_running(folder)
+
+    def run(self, extent: Extent, companions: Iterable[Companion] = ()) -> dict[str, Any]:
+        """Returns the last status. Raises CqctlError if the loop refused to begin."""
+        hold_exit_signals()
+        parts = self.parts
+        self._child = Child(lambda link: self._be_the_loop(link, extent), parts.longest_read + OPEN_TIME)
+        exit_request = ExitRequest()
+        with contextlib.ExitStack() as stack:
+            self._keeper.start()
+            complaint: str | None = "the supervisor failed"
+            try:
+                stack.enter_context(self._server.serving())
+                for companion in companions:
+                    stack.enter_context(companion(self))
+                complaint = self._watch(exit_request)
+            finally:
+                self._finish(complaint)
+        if self._outcome and "refusal" in self._outcome:
+            raise CqctlError(self._outcome["refusal"])
+        return self.status()
+
+    def _be_the_loop(self, link: Link, extent: Extent) -> None:
+        self._server.socket.close()
+        os.dup2(2, 1)  # a driver's prints stay out of `--json`
+        Loop(self.parts, link, extent).main()
+
+    def _watch(self, exit_request: ExitRequest) -> str | None:
+        """Until the loop ends. Returns a complaint if it hung."""
+        parts, link = self.parts, self._child.link
+        while self._outcome is None and not link.is_closed:
+            ready = select.select([link.fileno(), exit_request.fileno()], (), (), PERIOD)[0]
+            parts.supervisor_pulse.beat()
+            if exit_request.fileno() in ready and exit_request.take():
+                link.send("exit")
+            for message in self._child.messages():
+                self._hear(message)
+            silence = parts.loop_pulse.silence(now := monotonic())
+            if silence > self._patience:
+                return f"the loop hung for over limits.hang_time = {parts.timing.hang:g} s, and was killed"
+            if silence == 0:
+                self._notifier.feed_watchdog(now)
+            if not link.is_closed:
+                self._drain()
+        return None
+
+    def _drain(self) -> None:
+        if len(records := self.parts.ring.drain()):
+            for listener in self.listeners:
+                listener(records)
+
+    def _hear(self, message: Message) -> None:
+        match message["kind"]:
+            case "ready":
+                self._realtime = message["realtime"]
+                self._patience = self.parts.timing.hang + self.parts.longest_read
+                self._notifier.notify(READY=1, STATUS=self.standing.mode)
+                log.info("Mode %s, h = %g s.", self.standing.mode, self.parts.config.loop.h)
+            case "standing":
+                self._note(Standing(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
+            case "parameters":
+                self.parameters, configured = message["values"], self.parts.config.parameters
+                changed = {
+                    name: value for name, value in self.parameters.items() if value != configured[name]
+                }
+                log.info("Parameters: %s.", ", ".join(f"{n} = {v:g}" for n, v in self.parameters.items()))
+                overrides = {
+                    name: Override(value=v, configured=configured[name]) for name, v in changed.items()
+                }
+                self._keeper.remember(overrides=overrides)
+            case "bad_sample":
+                log.warning("Bad sample (%s).", message["text"].rstrip("."))
+            case "closing":
+                self._patience += CLOSE_TIME
+            case "ended":
+                self._outcome = message
+
+    def _note(self, standing: Standing) -> None:
+        halted = str(standing.mode) if standing.mode in HALTED else None
+        self._keeper.remember(halted=halted, fault=standing.fault, selected=str(standing.selected))
+        if standing.mode is not self.standing.mode:
+            self._notifier.notify(STATUS=f"fault: {standing.fault}" if standing.fault else standing.mode)
+            if standing.fault:
+                log.error("Fault: %s. The rig gets its safe action until it is armed.", standing.fault)
+            else:
+                log.info("Mode %s.", standing.mode)
+        self.standing = standing
+
+    def _finish(self, complaint: str | None) -> None:
+        """The plant first, then the disk."""
+        parts, outcome = self.parts, self._outcome or {}
+        self._child.kill()
+        for message in self._child.messages():
+            self._hear(message)
+        if not outcome.get("is_safe") and self.standing.mode is not Mode.OBSERVE:
+            try:
+                rescue.make_safe(parts.driver)
+            except Exception as error:
+                log.critical("The safe action could not be sent, so CHECK THE RIG: %s", error)
+        self._is_over = True
+        self._notifier.notify(STOPPING=1)
+        death = self._child.reap()
+        cause = outcome.get("fault") if self._outcome else complaint or f"the loop process {death}"
+        if cause:
+            self._note(self.standing.after(Event.FAULT, cause))
+        self._drain()
+        self._keeper.finish(save=not parts.is_planning[0])
+
+    def _snapshot(self) -> Snapshot:
+        """Q is valid at any instant. The model changes only in planning, which the loop pauses."""
+        parts = self.parts
+        arrays = parts.agent.arrays
+        if not self._is_over:
+            try:
+                self._child.command("pause")
+                arrays = {name: array.copy() for name, array in arrays.items()}
+                arrays["counters"] = parts.paused_counters.copy()
+            finally:
+                self._child.command("resume")
+        return conditions_of(parts.config, replace(parts.problem, parameters=self.parameters)), arrays
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        """One command, from any thread but the watching one. Returns the status after it."""
+        command, arguments = commands.checked(request, self.parts.config)
+        if command != "status":
+            self._child.command(command, **arguments)
+        return self.status()
+
+    def status(self) -> dict[str, Any]:
+        parts, standing, counts = self.parts, self.standing, self.parts.counters.report()
+        learning = {
+            "recent_cost": self.statistics.recent_cost,
+            **{name: finite(value) for name, value in parts.agent.progress().items()},
+            "outside_s": counts.pop("outside") * parts.config.loop.h,
+        }
+        return {
+            "mode": standing.mode,
+            "fault": standing.fault,
+            "selected": standing.selected,
+            **counts,
+            "updates": parts.agent.updates,
+            "learning": learning,
+            **self.statistics.report(),
+            "parameters": self.parameters,
+            "realtime": self._realtime,
+            "lost_records": parts.ring.lost,
+            **self._keeper.report(),
+            "pid": os.getpid(),
+            "loop_pid": self._child.pid,
+        }

@@ -1,0 +1,26 @@
+"""The sd_notify protocol. Without a service manager it does nothing."""
+
+import contextlib
+import math
+import os
+import socket
+
+
+class Notifier:
+    def __init__(self) -> None:
+        address = os.environ.get("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._interval = float(os.environ.get("WATCHDOG_USEC") or math.inf) * 1e-6 / 4
+        self._fed_at = 0.0
+
+    def notify(self, **fields: object) -> None:
+        if self._address:
+            # A fault's cause quotes the plant's bytes, which must not become fields of their own.
+            text = "".join(f"{key}={' '.join(str(value).split())}\n" for key, value in fields.items())
+            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.sendto(text.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+
+    def feed_watchdog(self, now: float) -> None:
+        if now - self._fed_at >= self._interval:
+            self._fed_at = now
+            self.notify(WATCHDOG=1)

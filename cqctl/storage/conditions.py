@@ -1,0 +1,58 @@
+"""What a checkpoint was learnt under, and the changes under which nothing of it holds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from cqctl.config.names import Names
+from cqctl.config.problem import meanings
+from cqctl.config.schema import Config
+from cqctl.errors import ConfigError
+from cqctl.learning.problem import Problem
+
+
+class Conditions(BaseModel):
+    problem: Problem
+    driver: str  # its kind
+    signals: dict[str, dict[str, Any]]  # how the states were made from the plant's fields
+
+
+def conditions_of(config: Config, problem: Problem) -> Conditions:
+    names = Names(config)
+    signals = meanings(names, names.ancestry(config.state))
+    return Conditions(problem=problem, driver=str(config.driver.get("kind", "")), signals=signals)
+
+
+def refuse_conflicts(old: Conditions, new: Conditions, path: Path) -> None:
+    if lines := [
+        f"{key} is {now}, but {path} was learnt with {was}." for key, was, now in _conflicts(old, new)
+    ]:
+        cure = f"Change it back, or start anew: move {path.parent} away or give another --state-dir."
+        raise ConfigError("\n".join([*lines, cure]))
+
+
+def _conflicts(old: Conditions, new: Conditions) -> Iterator[tuple[str, object, object]]:
+    before, after = _essentials(old.problem), _essentials(new.problem)
+    # Another driver spells its fields in its own way: that is how a policy gets from a simulator to a rig.
+    if old.driver == new.driver:
+        before, after = before | _signal_keys(old), after | _signal_keys(new)
+    return ((key, before[key], value) for key, value in after.items() if before.get(key, value) != value)
+
+
+def _essentials(problem: Problem) -> dict[str, object]:
+    found: dict[str, object] = {
+        "loop.h": problem.h,
+        "loop.hold": problem.hold,
+        "state": [axis.name for axis in problem.axes],
+        "action": list(problem.actions),
+    }
+    for axis in problem.axes:
+        found[f"state.{axis.name}.range"] = [axis.low, axis.high]
+        found[f"state.{axis.name}.periodic"] = axis.periodic
+    return found
+
+
+def _signal_keys(conditions: Conditions) -> dict[str, object]:
+    return {f"signal.{name}.{key}": keys[key] for name, keys in conditions.signals.items() for key in keys}

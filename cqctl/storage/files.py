@@ -1,0 +1,41 @@
+"""Writing a file so that a crash or a failure at any point leaves the old one or the new one, whole."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
+    """What is written replaces `path`, whose old content becomes `keep_as`."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_as is not None and path.exists():
+            path.replace(keep_as)
+        draft.replace(path)
+        sync_folder(path.parent)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def unused_name(path: Path, label: str) -> Path:
+    """A name beside `path` for a copy that must never be overwritten."""
+    stem = f"{path.stem}.{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (path.with_name(f"{stem}{f'-{count}' if count else ''}{path.suffix}") for count in range(10**6))
+    return next(name for name in names if not name.exists())
