@@ -1,0 +1,80 @@
+"""Motion of one or two coupled coordinates, the first of which may meet dry friction and walls."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from cqctl.jit import inlined
+
+State = tuple[float, float, float, float]  # q1, v1, q2, v2
+Terms = tuple[float, float, float, float, float]  # m11, m12, m22, f1, f2 of M(q) v' = f(q, v, u)
+Equations = Callable[[State, float, Any], Terms]  # of the state, the action and the physics
+Contacts = tuple[float, float, float]  # the dry friction, the lower wall and the upper wall
+
+LONGEST_STEP = 0.01  # s
+SHORTEST_STEP = 1e-5  # s; absurd parameters give a sample that is not finite, rather than an endless tick
+STEPS_PER_RADIAN = 10
+CONTACT_REFINEMENT = 32  # a contact costs the method its order, so a step with one is taken again in pieces
+
+
+@inlined
+def substeps(dt: float, rate: float) -> int:
+    """How many steps cover `dt`, for a plant whose fastest motion has `rate` in 1/s."""
+    step = min(max(1 / (STEPS_PER_RADIAN * rate), SHORTEST_STEP), LONGEST_STEP)
+    return math.ceil(dt / step - 1e-9)
+
+
+@inlined
+def move(
+    equations: Equations, x: State, u: float, p: Any, contacts: Contacts, dt: float, rate: float
+) -> State:
+    steps = substeps(dt, rate)
+    for _ in range(steps):
+        after, met = _step(equations, x, u, p, contacts, dt / steps)
+        if met:
+            after = x
+            for _ in range(CONTACT_REFINEMENT):
+                after, _met = _step(equations, after, u, p, contacts, dt / steps / CONTACT_REFINEMENT)
+        x = after
+    return x
+
+
+@inlined
+def _step(
+    equations: Equations, x: State, u: float, p: Any, contacts: Contacts, dt: float
+) -> tuple[State, bool]:
+    """One Runge-Kutta step, and whether friction or a wall stopped the first coordinate in it."""
+    friction, low, high = contacts
+    terms = equations(x, u, p)
+    _, m12, m22, f1, f2 = terms
+    push = f1 - m12 * f2 / m22  # what it takes to keep the first coordinate still
+    blocked = (x[0] <= low and push < 0) or (x[0] >= high and push > 0)
+    held = x[1] == 0 and (blocked or abs(push) < friction)
+    drag = math.copysign(friction, push if x[1] == 0 else x[1])
+
+    k1 = _slope(terms, x, drag, held)
+    x2 = _plus(x, k1, dt / 2)
+    k2 = _slope(equations(x2, u, p), x2, drag, held)
+    x3 = _plus(x, k2, dt / 2)
+    k3 = _slope(equations(x3, u, p), x3, drag, held)
+    x4 = _plus(x, k3, dt)
+    k4 = _slope(equations(x4, u, p), x4, drag, held)
+    x = _plus(x, _plus(_plus(k1, k4, 1.0), _plus(k2, k3, 1.0), 2.0), dt / 6)
+
+    q1, v1, q2, v2 = x
+    if q1 < low or q1 > high or v1 * drag < 0:
+        # The blow acts on the first coordinate alone, so the second keeps its momentum.
+        return (min(max(q1, low), high), 0.0, q2, v2 + v1 * m12 / m22), True
+    return x, False
+
+
+@inlined
+def _slope(terms: Terms, x: State, drag: float, held: bool) -> State:
+    m11, m12, m22, f1, f2 = terms
+    a1 = 0.0 if held else (m22 * (f1 - drag) - m12 * f2) / (m11 * m22 - m12 * m12)
+    return x[1], a1, x[3], (f2 - m12 * a1) / m22
+
+
+@inlined
+def _plus(x: State, y: State, times: float) -> State:
+    return x[0] + times * y[0], x[1] + times * y[1], x[2] + times * y[2], x[3] + times * y[3]

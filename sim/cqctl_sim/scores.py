@@ -1,0 +1,103 @@
+"""How well a policy does on a built-in plant, as one figure that a person can judge."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cqctl_sim.plant import Array, Plant
+
+Fields = Mapping[str, Array]
+# From fields to actions, for all starts at once, as `cqctl.load(...).act` is.
+Policy = Callable[[Fields], Mapping[str, ArrayLike]]
+
+UPRIGHT = 0.2  # rad
+CAR_DISCOUNT = 0.95  # each CAR_STEP
+CAR_STEP = 0.1  # s
+HEATER_SETPOINT = 50.0  # °C
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    higher_is_better: bool
+    starts: Array
+    duration: float  # s
+    measure: Callable[[Fields, float], Array]  # of a rollout and its h; the score is the mean
+
+
+def score(plant: Plant, policy: Policy, h: float) -> float:
+    """The figure that `TRIALS[plant.name].label` names, for a policy that decides every `h` seconds."""
+    trial = TRIALS[plant.name]
+    return float(np.mean(trial.measure(rollout(plant, policy, trial.starts, h, trial.duration), h)))
+
+
+def rollout(plant: Plant, policy: Policy, starts: Array, h: float, duration: float) -> Fields:
+    """Each field after every step, indexed by step and start. Process noise is the same on every call."""
+    rng = np.random.default_rng(0)
+    rows = plant.step(starts, list(plant.safe.values()), 0.0)
+    history = np.empty((max(round(duration / h), 1), *rows.shape))
+    for step in range(len(history)):
+        action = policy(dict(zip(plant.fields, rows.T, strict=True)))
+        actions = np.stack([action[name] for name in plant.safe], axis=-1)
+        rows = history[step] = plant.step(rows[:, : len(plant.starts)], actions, h, rng)
+    return {name: history[..., column] for column, name in enumerate(plant.fields)}
+
+
+def _held_upright(fields: Fields, _h: float) -> Array:
+    angle = fields["angle"]
+    return np.where(np.all(np.abs(angle[-math.ceil(len(angle) / 4) :]) < UPRIGHT, axis=0), 100.0, 0.0)
+
+
+def _car_return(fields: Fields, h: float) -> Array:
+    lost = (fields["position"] < -1) | (np.abs(fields["speed"]) > 3)
+    rewards = np.where(lost, -1.0, fields["position"] > 1)
+    end = np.argmax(rewards != 0, axis=0)
+    return np.asarray(rewards[end, np.arange(len(end))] * CAR_DISCOUNT ** (end * h / CAR_STEP))
+
+
+def _lattice(*axes: ArrayLike) -> Array:
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes)).astype(float)
+
+
+_HANGING = math.pi + np.linspace(-0.2, 0.2, 5)
+
+TRIALS = {
+    "oscillator": Trial(
+        "mean distance from the L in a round",
+        higher_is_better=False,
+        starts=_lattice(np.linspace(0.2, 0.8, 4), np.linspace(0.2, 0.8, 4)),
+        duration=math.tau,
+        measure=lambda fields, _h: fields["distance"],
+    ),
+    "pendulum": Trial(
+        "% of starts swung up and held",
+        higher_is_better=True,
+        starts=_lattice(_HANGING, [-0.2, 0.2]),
+        duration=12.0,
+        measure=_held_upright,
+    ),
+    "cartpole": Trial(
+        "% of starts swung up and balanced",
+        higher_is_better=True,
+        starts=_lattice([-0.2, 0.2], [0.0], _HANGING, [0.0]),
+        duration=10.0,
+        measure=_held_upright,
+    ),
+    "car": Trial(
+        "mean return (+1 on the hill, -1 off the road)",
+        higher_is_better=True,
+        starts=_lattice(np.linspace(-1, 1, 17), np.linspace(-3, 3, 17)),
+        duration=10.0,
+        measure=_car_return,
+    ),
+    "heater": Trial(
+        f"mean distance from {HEATER_SETPOINT:g} °C in ten minutes, in K",
+        higher_is_better=False,
+        starts=np.repeat(np.linspace(20, 60, 5)[:, None], 2, axis=1),
+        duration=600.0,
+        measure=lambda fields, _h: np.abs(fields["temperature"] - HEATER_SETPOINT),
+    ),
+}

@@ -1,0 +1,47 @@
+"""`kind = "sim"`: a built-in plant inside the loop process, which moves on by h with each action."""
+
+from functools import cached_property
+
+from cqctl.driver import Action, BadSample, Driver, Drop, Rig, Sample
+from cqctl.errors import ConfigError
+from cqctl_sim.plant import require_known
+from cqctl_sim.plants import PLANTS
+from cqctl_sim.settings import Setup
+from cqctl_sim.simulation import Simulation, simulate
+
+# Not SILENT: on the plant's clock that read would be repeated, and no tick would go without its sample.
+LOST = BadSample(Drop.STALE, "the simulated link lost a sample, as driver.imperfections.dropped asks")
+
+
+class SimDriver(Driver[Setup]):
+    Settings = Setup
+    simulated = True
+
+    def __init__(self, settings: Setup, rig: Rig) -> None:
+        super().__init__(settings, rig)
+        plant = PLANTS[settings.plant]
+        try:
+            require_known(rig.fields, plant.fields, f"the {plant.name} has no field")
+            require_known(rig.safe, plant.safe, f"the {plant.name} has no action")
+        except ValueError as error:
+            raise ConfigError(f"driver.plant: {error}.") from None
+
+    @cached_property
+    def simulation(self) -> Simulation:
+        """For callers that choose the start or change the physics. The first use loads Numba."""
+        return simulate(self.settings, self.rig.seed)
+
+    def attach(self) -> None:
+        self.simulation.advance(0.0)  # compiles now, so that no tick has to
+
+    def read(self, deadline: float) -> Sample | BadSample:
+        return self.simulation.sample() or LOST
+
+    def write(self, action: Action) -> None:
+        simulation = self.simulation
+        simulation.apply(action)
+        simulation.advance(self.rig.h)
+
+    def reset(self) -> bool:
+        self.simulation.reset()
+        return True
