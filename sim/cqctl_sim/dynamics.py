@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from cqctl.jit import inlined, kernel
-from cqctl_sim.mechanics import State, Terms, move, substeps
+from cqctl_sim.mechanics import State, Terms, move, substeps, wrap
 from cqctl_sim.plant import Array
 
 CENTRE = 0.375  # both coordinates of the oscillator's equilibrium, v
@@ -54,7 +54,7 @@ def pendulum(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     contacts = (p.dry_friction, -math.inf, math.inf)
     for i in range(len(rows)):
         x = move(_pendulum, (rows[i, 0], rows[i, 1], 0.0, 0.0), actions[i, 0], p, contacts, dt, rate)
-        rows[i, 0], rows[i, 1] = _wrap(x[0]), x[1]
+        rows[i, 0], rows[i, 1] = wrap(x[0]), x[1]
 
 
 @inlined
@@ -72,7 +72,7 @@ def cartpole(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     for i in range(len(rows)):
         x = (rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3])
         x = move(_cartpole, x, actions[i, 0], p, contacts, dt, rate)
-        rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = x[0], x[1], _wrap(x[2]), x[3]
+        rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = x[0], x[1], wrap(x[2]), x[3]
 
 
 @inlined
@@ -124,8 +124,3 @@ def heater(rows: Array, actions: Array, physics: Any, dt: float) -> None:
         load, element = rows[i, 0] - final, rows[i, 1] - final
         rows[i, 0] = final + load * load_decay + element * carried
         rows[i, 1] = final + element * element_decay
-
-
-@inlined
-def _wrap(angle: float) -> float:
-    return angle if abs(angle) <= math.pi else (angle + math.pi) % math.tau - math.pi

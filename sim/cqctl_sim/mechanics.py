@@ -53,13 +53,13 @@ def _step(
     drag = math.copysign(friction, push if x[1] == 0 else x[1])
 
     k1 = _slope(terms, x, drag, held)
-    x2 = _plus(x, k1, dt / 2)
+    x2 = plus(x, k1, dt / 2)
     k2 = _slope(equations(x2, u, p), x2, drag, held)
-    x3 = _plus(x, k2, dt / 2)
+    x3 = plus(x, k2, dt / 2)
     k3 = _slope(equations(x3, u, p), x3, drag, held)
-    x4 = _plus(x, k3, dt)
+    x4 = plus(x, k3, dt)
     k4 = _slope(equations(x4, u, p), x4, drag, held)
-    x = _plus(x, _plus(_plus(k1, k4, 1.0), _plus(k2, k3, 1.0), 2.0), dt / 6)
+    x = plus(x, plus(plus(k1, k4, 1.0), plus(k2, k3, 1.0), 2.0), dt / 6)
 
     q1, v1, q2, v2 = x
     if q1 < low or q1 > high or v1 * drag < 0:
@@ -76,5 +76,10 @@ def _slope(terms: Terms, x: State, drag: float, held: bool) -> State:
 
 
 @inlined
-def _plus(x: State, y: State, times: float) -> State:
+def plus(x: State, y: State, times: float) -> State:
     return x[0] + times * y[0], x[1] + times * y[1], x[2] + times * y[2], x[3] + times * y[3]
+
+
+@inlined
+def wrap(angle: float) -> float:
+    return angle if abs(angle) <= math.pi else (angle + math.pi) % math.tau - math.pi

@@ -1,0 +1,121 @@
+"""`kind = "gym"`: a Gymnasium environment inside the loop process, which takes one step with each action."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from cqctl.driver import Action, Driver, Rig, Sample, Table
+from cqctl.errors import ConfigError, DriverError
+from cqctl_sim.plant import require_known
+
+REPORTED = ("cost", "terminated", "truncated")
+
+
+class GymSettings(Table):
+    env: str
+    """The environment's id, such as env = "Pendulum-v1"."""
+    fields: tuple[str, ...] | None = None
+    """A name for each number of the observation. Default: obs0, obs1 and so on."""
+    options: dict[str, Any] = Field(default={})
+    """Keyword arguments for `gymnasium.make`."""
+
+
+class GymDriver(Driver[GymSettings]):
+    Settings = GymSettings
+    simulated = True
+
+    def __init__(self, settings: GymSettings, rig: Rig) -> None:
+        super().__init__(settings, rig)
+        self.env = _make(settings)
+        self._fields = self._name_observations()
+        self._choices = self._discrete_actions()
+        self._sample: dict[str, float] = {}
+
+    def open(self) -> None:
+        self.reset(self.rig.seed)
+
+    def read(self, deadline: float) -> Sample:
+        return self._sample
+
+    def write(self, action: Action) -> None:
+        if self._sample["terminated"] or self._sample["truncated"]:
+            self.reset()  # a step past the end is undefined, and a halted daemon only ever writes
+        else:
+            self._report(*self.env.step(self._encode(action))[:4])
+
+    def reset(self, seed: int | None = None) -> bool:
+        self._report(self.env.reset(seed=seed)[0])
+        return True
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _report(
+        self, observation: Any, reward: float = 0.0, terminated: bool = False, truncated: bool = False
+    ) -> None:
+        numbers = [*np.ravel(observation).tolist(), -reward, terminated, truncated]
+        self._sample = dict(zip(self._fields, map(float, numbers), strict=True))
+
+    def _encode(self, action: Action) -> object:
+        values, space = [action[name] for name in self.rig.safe], self.env.action_space
+        if self._choices is None:
+            return np.array(values, dtype=space.dtype).reshape(space.shape)
+        if values[0] not in self._choices:
+            raise DriverError(self._not_a_choice("values", values[0], self._choices))
+        return int(values[0])
+
+    def _name_observations(self) -> tuple[str, ...]:
+        env, space = self.settings.env, self.env.observation_space
+        if space.shape is None:
+            raise ConfigError(f"driver.env: {env} observes {space}; register it with FlattenObservation.")
+        count = math.prod(space.shape)
+        fields = (*(self.settings.fields or (f"obs{index}" for index in range(count))), *REPORTED)
+        if not len(fields) == len(set(fields)) == count + len(REPORTED):
+            raise ConfigError(
+                f"driver.fields: {env} observes {count} numbers. "
+                f"Give as many different names, other than {', '.join(REPORTED)}."
+            )
+        try:
+            require_known(self.rig.fields, fields, f"{env} has no field")
+        except ValueError as error:
+            raise ConfigError(f"driver.fields: {error}.") from None
+        return fields
+
+    def _discrete_actions(self) -> range | None:
+        """None for a Box. Raises ConfigError unless the config's actions fit the environment's."""
+        from gymnasium.spaces import Box, Discrete
+
+        env, space, safe = self.settings.env, self.env.action_space, list(self.rig.safe.values())
+        if not isinstance(space, Box | Discrete):
+            raise ConfigError(f"driver.env: {env} takes {space}; only Box and Discrete actions work.")
+        if len(safe) != (count := math.prod(space.shape or ())):
+            raise ConfigError(
+                f"action: {env} takes {space}. Give {count} [action] table(s), not {len(safe)}."
+            )
+        if isinstance(space, Box):
+            return None
+        choices = range(int(space.start), int(space.start + space.n))
+        if safe[0] not in choices:
+            raise ConfigError(self._not_a_choice("safe", safe[0], choices))
+        return choices
+
+    def _not_a_choice(self, key: str, value: float, choices: range) -> str:
+        return (
+            f"action.{next(iter(self.rig.safe))}.{key}: {self.settings.env} has no action {value:g}. "
+            f"Use whole numbers from {choices[0]} to {choices[-1]}."
+        )
+
+
+def _make(settings: GymSettings) -> Any:
+    try:
+        import gymnasium
+    except ImportError:
+        raise ConfigError(
+            "driver.kind: the gym driver needs Gymnasium, the extra `gym`. Run `pip install gymnasium`."
+        ) from None
+    try:
+        return gymnasium.make(settings.env, **settings.options)
+    except Exception as error:  # this runs the environment's own code
+        raise ConfigError(f"driver.env: cannot make {settings.env}: {' '.join(str(error).split())}") from None
