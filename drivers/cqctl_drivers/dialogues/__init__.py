@@ -1,0 +1,1 @@
+"""Dialogues: who speaks when, and which reply belongs to which request, on any link."""

@@ -1,0 +1,97 @@
+"""What all dialogues share: bookkeeping of bad input, and the rule against stale actions."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass
+
+from cqctl.driver import Action, BadSample, Drop, Rig, Sample
+from cqctl_drivers.codecs.codec import Encoder, Malformed
+from cqctl_drivers.links.link import OVERSIZED, Link, excerpt
+
+ACK_TIME = 0.05  # s that `start` and `make_safe` may wait for acknowledgements, each time
+
+
+@dataclass(frozen=True)
+class Script:
+    """What to say to a plant that speaks its own dialect."""
+
+    action: Encoder
+    on_connect: list[bytes]
+    on_start: list[bytes]
+    on_stop: list[bytes]
+    on_reset: list[bytes]
+
+
+class Dialogue(ABC):
+    passive = True  # reading sends no action
+
+    def __init__(self, link: Link, rig: Rig, timeout: float | None) -> None:
+        self.link = link
+        self.rig = rig
+        self.discarded: Counter[Drop] = Counter()
+        self.wall = rig.clock == "wall"
+        # How long an answer may take before it counts as lost. One tick, so that one loss costs one sample.
+        self.patience = timeout or (min(max(rig.h, 0.03), 1.0) if self.wall else 2.0)
+        # Actions sent to a plant that has gone quiet would pile up, and be carried out when it wakes.
+        self.listening = False
+        self._rejected: Drop | None = None
+        self._complaint = ""
+
+    @abstractmethod
+    def read(self, deadline: float) -> Sample | BadSample:
+        """Raises Interrupted."""
+
+    @abstractmethod
+    def write(self, action: Action) -> None: ...
+
+    @abstractmethod
+    def make_safe(self, deadline: float) -> bool:
+        """Whether the safe action left. It waits for a peer until the deadline."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> bool: ...
+
+    def restart(self) -> None:
+        """Forget all that was expected of the plant."""
+        self.listening = False
+
+    def finish(self) -> None:  # noqa: B027
+        """The link is about to close."""
+
+    def accept(self, sample: Sample) -> Sample:
+        self.listening = True
+        self._rejected = None
+        self._complaint = ""
+        return sample
+
+    def reject(self, reason: Drop, complaint: str) -> None:
+        """Count input that is thrown away, and remember why in case nothing better comes."""
+        self.discarded[reason] += 1
+        self._rejected = reason
+        self._complaint = complaint
+
+    def reject_message(self, message: bytes, error: Malformed) -> None:
+        if message == OVERSIZED:
+            self.reject(Drop.OVERSIZED, "A message was longer than driver.max_message.")
+        else:
+            self.reject(Drop.MALFORMED, f"{excerpt(message)} {error}.")
+
+    def reject_late(self) -> None:
+        self.reject(Drop.STALE, "An answer came too late; `cqctl probe` tells the h that this link allows.")
+
+    def failure(self) -> BadSample:
+        """The result of a read that found no sample."""
+        reason, self._rejected = self._rejected, None
+        if reason:
+            self.discarded[reason] -= 1  # it is reported instead
+        elif self.link.garbled:
+            reason = Drop.MALFORMED
+        self.listening = False
+        return BadSample(reason or Drop.SILENT, f"{self.link.name}: {self._complaint or self.link.hint()}")
+
+    def pending(self) -> BadSample:
+        """The result of a read on the plant's clock whose answer may yet come."""
+        return BadSample(Drop.SILENT, f"{self.link.name}: {self._complaint or self.link.hint()}")

@@ -1,0 +1,209 @@
+"""A plant that speaks when spoken to, with nothing but their order to match answers to requests.
+
+We count the answers owed, and ask only when that count is zero. Once an answer has been given up for
+lost the count is in doubt, since it may yet come. The next answer is then the last before a silence.
+"""
+
+import contextlib
+from collections import deque
+from collections.abc import Generator
+from dataclasses import dataclass
+from time import monotonic
+from typing import TypeVar
+
+from cqctl.driver import Action, BadSample, Rig, Sample
+from cqctl_drivers.codecs.codec import Decoder, Malformed
+from cqctl_drivers.dialogues.dialogue import ACK_TIME, Script
+from cqctl_drivers.dialogues.scripted import Scripted
+from cqctl_drivers.links.link import Interrupted, Link
+
+ResultT = TypeVar("ResultT")
+Waiting = Generator[None, None, ResultT]  # yields when a read's deadline passes, to go on in the next
+
+LONGEST_SILENCE = 0.1  # s that we listen to be sure that no more is coming
+
+
+@dataclass(frozen=True)
+class Question:
+    request: bytes
+    decoder: Decoder
+
+
+class Polled(Scripted):
+    """`questions` are asked each tick, unless `state` reads the answer to the last action as the sample."""
+
+    def __init__(
+        self,
+        link: Link,
+        rig: Rig,
+        timeout: float | None,
+        script: Script,
+        answered: bool,
+        questions: list[Question],
+        state: Decoder | None,
+    ) -> None:
+        super().__init__(link, rig, timeout, script, answered)
+        self.passive = bool(questions)
+        self._questions = questions
+        self._state = state
+        self._deadline = 0.0
+        self._overdue = False
+        self._quickest: float | None = None  # s from a request to its answer
+
+    def restart(self) -> None:
+        super().restart()
+        self._round: Waiting[Sample | None] | None = None
+        self._doubt = bool(self.link.greeting)  # a boot message may have more lines
+        self._acted = False  # the answer to an action will be the next sample
+        self._held = self.rig.safe
+        self._interruption: Interrupted | None = None
+
+    def read(self, deadline: float) -> Sample | BadSample:
+        if self._interruption:
+            raise self._interruption
+        self._deadline, self._overdue = deadline, False
+        self._round = self._round or self._exchange()
+        try:
+            next(self._round)
+        except StopIteration as stop:
+            self._round = None
+            return self.failure() if stop.value is None else self.accept(stop.value)
+        if not self.wall:
+            return self.pending()
+        self._round = None
+        return self.failure()
+
+    def write(self, action: Action) -> None:
+        self._held = action if self.wall else self.rig.safe
+        if self._state is None:
+            super().write(action)
+        elif self.listening or (self._questions and action == self.rig.safe):
+            self._acted = self.say(self.script.action(action))
+
+    def make_safe(self, deadline: float) -> bool:
+        self._round, self._held, self._acted = None, self.rig.safe, False
+        sent = super().make_safe(deadline)
+        self._acted = sent and self._state is not None and not self.script.on_stop
+        return sent
+
+    def reset(self) -> bool:
+        done = super().reset()
+        if done:
+            self._held, self._acted = self.rig.safe, self._state is not None
+        return done
+
+    def pause(self, until: float) -> None:
+        try:
+            while self.owed and monotonic() < until:
+                self._pay(self.link.receive(until))
+        except Interrupted as interruption:
+            self._interruption = interruption
+
+    def after_commands(self) -> None:
+        self.pause(monotonic() + ACK_TIME)
+        self.owed = 0
+        self._doubt = True
+        self._acted = False
+
+    def _exchange(self) -> Waiting[Sample | None]:
+        if not self.greeted:
+            self.greeted = self.say(self.script.on_connect, self._deadline)
+            self._doubt |= bool(self.script.on_connect)
+        if self._state and self._acted:
+            self._acted = False
+            return (yield from self._answer(self._state))
+        yield from self._catch_up()
+        if self._state and not self._questions:
+            self.link.drop_fragment()
+            sent = self.say(self.script.action(self._held), self._deadline)
+            return (yield from self._answer(self._state)) if sent else self._unsent()
+        sample: dict[str, float] = {}
+        for question in self._questions:
+            self.link.drop_fragment()
+            if not self.link.send(question.request, self._deadline):
+                return self._unsent()
+            self.expect(1)
+            asked_at = self.active_at
+            values = yield from self._answer(question.decoder)
+            if values is None:
+                return None
+            self._quickest = min(self._quickest or self.patience, self.active_at - asked_at)
+            sample |= values
+        return sample
+
+    def _unsent(self) -> Sample | None:
+        self.link.receive(self._deadline)  # raises, if the link knows why
+        return None
+
+    def _catch_up(self) -> Waiting[None]:
+        """Take all that is owed, and whatever came unasked, so that the next message answers us."""
+        self._pay(self.link.receive(0.0))
+        self._doubt |= self.link.flooded
+        while self.owed:
+            messages = yield from self._listen(self.active_at + self.patience)
+            self._pay(messages)
+            if not messages:
+                self.owed, self._doubt = 0, True
+
+    def _pay(self, messages: list[bytes]) -> None:
+        if messages:
+            self.active_at = monotonic()
+            for message in messages[self.owed :]:
+                self._reject_unasked(message)
+            self.owed = max(0, self.owed - len(messages))
+
+    def _reject_unasked(self, message: bytes) -> None:
+        decoder = self._state or self._questions[0].decoder
+        try:
+            decoder.decode(message)
+        except Malformed as error:
+            self.reject_message(message, error)
+        else:
+            self.reject_late()
+            self._doubt = True
+
+    def _answer(self, decoder: Decoder) -> Waiting[dict[str, float] | None]:
+        """The last of the answers owed. Warnings around it are passed over."""
+        doubt, self._doubt = self._doubt, True  # it stays so if we are cut short
+        answers: deque[dict[str, float]] = deque(maxlen=2)
+        column: deque[float] = deque(maxlen=decoder.lines)
+        until = self.active_at + self.patience
+        while messages := (yield from self._listen(until)):
+            found = [values for m in messages if (values := self._decode(decoder, m, column)) is not None]
+            answers.extend(found)
+            self.active_at = monotonic()
+            self.owed = max(0, self.owed - len(messages))
+            if found and doubt:
+                until = self.active_at + self._silence()
+            elif self.active_at >= until or (not self.owed and not doubt and (answers or self.link.paired)):
+                break
+        self.owed = 0
+        self._doubt = not answers or (len(answers) > 1 and not doubt and self._state is None)
+        return answers[-1] if answers else None
+
+    def _decode(self, decoder: Decoder, message: bytes, column: deque[float]) -> dict[str, float] | None:
+        try:
+            return decoder.decode(message)
+        except Malformed as error:
+            if decoder.lines > 1:
+                with contextlib.suppress(ValueError):  # some devices answer with a value on each line
+                    column.append(float(message))
+                    whole = len(column) == decoder.lines
+                    return dict(zip(decoder.fields, column, strict=True)) if whole else None
+            self.reject_message(message, error)
+            return None
+
+    def _silence(self) -> float:
+        """Long enough for a busy device's next answer, and short enough to leave time for the rest."""
+        share = (self._deadline - monotonic()) / (len(self._questions) + 1) if self.wall else LONGEST_SILENCE
+        return min(LONGEST_SILENCE, max(share, 1.5 * (self._quickest or 0.0)))
+
+    def _listen(self, until: float) -> Waiting[list[bytes]]:
+        """The next messages, or none if `until` passes first."""
+        while True:
+            if self._overdue:
+                yield
+            messages = self.link.receive(min(until, self._deadline))
+            self._overdue = monotonic() >= self._deadline
+            if messages or until <= self._deadline:
+                return messages

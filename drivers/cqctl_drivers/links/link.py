@@ -1,0 +1,58 @@
+"""What a dialogue may ask of a transport."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from cqctl.driver import BadSample, Drop
+
+# Stands in the place of a message that was too long, so that it is still counted and answered.
+OVERSIZED = b"(oversized message)"
+
+
+class Interrupted(Exception):
+    """The plant went away or came back, so nothing that was expected of it still holds."""
+
+    def __init__(self, reason: Drop, detail: str) -> None:
+        self.sample = BadSample(reason, detail)
+
+
+class Link(ABC):
+    name: str  # the port or endpoint, for messages
+    flooded = False  # the last `receive` found so much waiting that newer input may be held up behind it
+    paired = False  # each message in answers one message out, with no chatter between
+    garbled = False  # bytes have come, but never a whole message
+    greeting: Sequence[bytes] = ()  # the first messages of a booting device
+    tap: Callable[[str, bytes], None] | None = None  # sees the raw traffic: ">" is sent, "<" received
+
+    def attach(self) -> None:  # noqa: B027
+        """Take what outlives the loop process."""
+
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def receive(self, deadline: float) -> list[bytes]:
+        """What has arrived, oldest first; empty only once the deadline has passed. Raises Interrupted."""
+
+    @abstractmethod
+    def send(self, message: bytes, deadline: float = 0.0) -> bool:
+        """Send now, or as soon as a peer is there. False if it was dropped: nothing is kept for later."""
+
+    def send_urgently(self, message: bytes, deadline: float) -> bool:
+        """Send a part of the stop, by any means."""
+        return self.send(message, deadline)
+
+    def drop_fragment(self) -> None:  # noqa: B027
+        """Nothing is expected now, so an unfinished message will never be finished."""
+
+    @abstractmethod
+    def hint(self) -> str:
+        """What a user should look at when no sample comes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def excerpt(data: bytes) -> str:
+    """The bytes as a user can read them, however long or binary they are."""
+    return repr(data) if len(data) <= 80 else f"{data[:80]!r}..."

@@ -1,0 +1,227 @@
+"""A serial port as a link. pyserial sets the port up; the traffic goes through its descriptor."""
+
+import contextlib
+import fcntl
+import os
+import sys
+import termios
+import threading
+import time
+from select import select
+from time import monotonic
+
+from cqctl.driver import Drop
+from cqctl.errors import DriverError
+from cqctl_drivers.links.framing import Lines, Records
+from cqctl_drivers.links.link import Interrupted, Link, excerpt
+from cqctl_drivers.links.serial_port import Locker, is_uart, open_port
+from cqctl_drivers.settings import SerialSettings
+
+BOOT_TIME = 2.0  # s: an Arduino's bootloader, which opening the port starts
+READY_TIMEOUT = 5.0  # s
+IDENTIFY_PERIOD = 0.5  # s
+RECONNECT_PERIOD = 0.1  # s
+MID_LINE_TIME = 0.02  # s: a device heard this soon after opening was already talking
+CHUNK = 65536  # bytes
+FLOOD = 2048  # bytes: half of the kernel's buffer
+BACKLOG = 256  # bytes waiting for the wire, past which an action would arrive stale
+
+
+class SerialLink(Link):
+    def __init__(self, settings: SerialSettings, framing: Lines | Records) -> None:
+        self.name = settings.port
+        self._settings = settings
+        self._framing = framing
+        self._locker: Locker | None = None
+        self._fd: int | None = None
+        self._uart = False
+        self._up = False  # booted and known; until then the port belongs to the reconnecting thread
+        self._trouble = ""  # why it is not up
+        self._news = ""  # a failure that the next `receive` must report
+        self._banner: bytes | None = None
+        self._tail = b""
+        self._framed = False
+        self._lost = False
+        self._closing = False
+
+    def attach(self) -> None:
+        self._locker = Locker()
+        self._connect()
+        self._up = self._greet()
+        self._release()
+
+    def open(self) -> None:
+        assert self._locker
+        self._closing = False
+        self._fd = self._locker.borrow()
+        if self._fd is None:
+            self._up = False
+            self._connect()
+        # Started now, so that it does not inherit the loop's priority. It sleeps while the link is up.
+        self._wake = threading.Event()
+        self._mender = threading.Thread(target=self._mend, name="reconnect", daemon=True)
+        self._mender.start()
+        if not self._up:
+            self._wake.set()
+
+    def receive(self, deadline: float) -> list[bytes]:
+        if self._news:
+            news, self._news = self._news, ""
+            raise Interrupted(Drop.DISCONNECTED, news)
+        if not self._up:
+            time.sleep(max(0.0, deadline - monotonic()))
+            raise Interrupted(Drop.DISCONNECTED if self._lost else Drop.MALFORMED, self._trouble)
+        try:
+            messages = self._read(deadline)
+        except OSError as error:
+            self._lose(error)
+            return self.receive(deadline)
+        if self._banner in messages:
+            raise Interrupted(Drop.DISCONNECTED, f"{self.name}: the device rebooted. Check its power supply.")
+        return messages
+
+    def send(self, message: bytes, deadline: float = 0.0) -> bool:
+        if not self._up:
+            return False
+        if self._uart and self._unsent() > BACKLOG:
+            return self._jam()
+        return self._write(message) or self._jam()
+
+    def send_urgently(self, message: bytes, deadline: float) -> bool:
+        if self._up:
+            return self.send(message) or self.send(message)  # a jam has been cleared for the second
+        return self._fd is not None and self._write(message)
+
+    def drop_fragment(self) -> None:
+        if self._up and isinstance(self._framing, Records):  # a line end always realigns lines
+            self._framing.clear()
+
+    def hint(self) -> str:
+        if not self._tail:
+            return f"The device sent nothing; are the port, baud = {self._settings.baud} and eol right?"
+        return f"The last bytes were {excerpt(self._tail[-80:])}; is baud = {self._settings.baud} right?"
+
+    def close(self) -> None:
+        self._closing = True
+        if hasattr(self, "_mender"):
+            self._wake.set()
+            self._mender.join(RECONNECT_PERIOD)
+        self._up = False
+        self._release()
+        if self._locker:
+            self._locker.close()
+
+    def _read(self, deadline: float) -> list[bytes]:
+        fd = self._fd
+        if fd is None:
+            raise OSError("closed")
+        while select((fd,), (), (), max(0.0, deadline - monotonic()))[0]:
+            data = os.read(fd, CHUNK)
+            if not data:
+                raise OSError("the device hung up")
+            if self.tap:
+                self.tap("<", data)
+            self._tail = self._tail[-80:] + data
+            self.flooded = len(data) >= FLOOD
+            messages = self._framing.feed(data)
+            self._framed = self._framed or bool(messages)
+            self.garbled = not self._framed
+            if messages or monotonic() >= deadline:
+                return messages
+        return []
+
+    def _write(self, message: bytes) -> bool:
+        message += self._framing.eol
+        if self.tap:
+            self.tap(">", message)
+        try:
+            return self._fd is not None and os.write(self._fd, message) == len(message)
+        except BlockingIOError:
+            return False
+        except OSError as error:
+            if self._up:
+                self._lose(error)
+            return False
+
+    def _unsent(self) -> int:
+        try:
+            return int.from_bytes(fcntl.ioctl(self._fd or -1, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+        except OSError:
+            return 0  # the write will say why
+
+    def _jam(self) -> bool:
+        """Throw away the old actions that have not left, and end the line that this may have cut."""
+        if self._up and self._fd is not None:
+            with contextlib.suppress(termios.error):
+                termios.tcflush(self._fd, termios.TCOFLUSH)
+            self._write(b"")
+            self._news = (
+                f"{self.name}: the device does not take commands as fast as they are sent. "
+                "Raise the baud rate or loop.h."
+            )
+        return False
+
+    def _lose(self, error: OSError) -> None:
+        self._news = self._trouble = (
+            f"{self.name}: the link was lost ({error.strerror or error}). Check the cable and the power."
+        )
+        self._up, self._lost = False, True
+        self._wake.set()
+
+    def _mend(self) -> None:
+        """Reconnect away from the ticks: opening, booting and greeting take seconds."""
+        assert self._locker
+        while self._wake.wait() and not self._closing:
+            self._wake.clear()
+            while not (self._up or self._closing):
+                with contextlib.suppress(DriverError):
+                    if self._locker_is_stale():
+                        time.sleep(RECONNECT_PERIOD)
+                        self._connect()
+                    self._up = self._greet()
+
+    def _locker_is_stale(self) -> bool:
+        assert self._locker
+        self._release()
+        self._fd = self._locker.borrow()
+        return self._fd is None
+
+    def _connect(self) -> None:
+        assert self._locker
+        settings = self._settings
+        self._fd = open_port(settings.port, settings.baud, settings.framing, settings.low_latency)
+        self._locker.put(self._fd)
+        self._uart = is_uart(self._fd)
+        self._framing.clear(torn=bool(select((self._fd,), (), (), MID_LINE_TIME)[0]))
+
+    def _greet(self) -> bool:
+        """Let the device boot, and see that it is the one meant."""
+        ready, identify = self._settings.ready, self._settings.identify
+        wait = self._settings.boot_wait
+        if wait is None:
+            wait = READY_TIMEOUT if ready else BOOT_TIME if self._uart else 0.0
+        end = monotonic() + wait
+        ask_at = monotonic()
+        self.greeting = []
+        self._tail = b""
+        while monotonic() < end and not self._closing:
+            if identify and monotonic() >= ask_at:
+                self._write(identify.encode())
+                ask_at = monotonic() + IDENTIFY_PERIOD
+            try:
+                messages = self._read(min(end, monotonic() + RECONNECT_PERIOD))
+            except OSError as error:
+                raise DriverError(f"{self.name}: the link was lost while the device booted.") from error
+            self.greeting = [*self.greeting, *messages][:16]
+            if ready and ready.encode() in self._tail:
+                if not identify and self._settings.reply != "ack":  # else it may be said again in health
+                    self._banner = next((line for line in messages if ready.encode() in line), None)
+                return True
+        if ready:
+            self._trouble = f"{self.name}: the device did not say {ready!r} in {wait:g} s. {self.hint()}"
+        return not ready
+
+    def _release(self) -> None:
+        fd, self._fd = self._fd, None
+        if fd is not None:
+            os.close(fd)

@@ -1,0 +1,142 @@
+"""The keys of [driver] for the `serial` and `zmq` drivers."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from cqctl.driver import Table
+
+LINE_ENDS = {"CR": "\r", "LF": "\n", "CRLF": "\r\n", r"\r": "\r", r"\n": "\n", r"\r\n": "\r\n"}
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _shaped(pattern: str, example: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"expected {example}, not {value!r}")
+        return value
+
+    return AfterValidator(check)
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Address = Annotated[
+    str,
+    _shaped(
+        r"ipc://[^\0]{1,107}|tcp://[^\s/]+:\d{1,5}", "tcp://HOST:PORT, or ipc://PATH of at most 107 bytes"
+    ),
+]
+PublicKey = Annotated[
+    str, _shaped(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}", "a key of 40 Z85 characters")
+]
+
+
+class Poll(Table):
+    send: str
+    """The request."""
+    fields: Texts = ()
+    """The names of the values in its answer."""
+
+
+class LinkSettings(Table):
+    codec: Literal["native", "text", "json", "struct"] = "native"
+    """How messages are written."""
+    fields: Texts = ()
+    """The names of a sample's columns, in order."""
+    poll: tuple[Poll, ...] = ()
+    """The requests of one tick, for a plant that speaks only when asked."""
+    action: Annotated[tuple[str | float, ...], BeforeValidator(_listed)] = ()
+    """The command or commands, such as "U {torque:.2f}". For `struct`, a list of constants and names."""
+    reply: Literal["none", "ack", "state"] | None = None
+    """What answers a command: nothing, one message to pass over, or the next sample."""
+    on_connect: Texts = ()
+    """Commands that set the link up, sent before the first sample. They must not move the rig."""
+    on_start: Texts = ()
+    """Commands sent when control begins."""
+    on_stop: Texts = ()
+    """Commands sent after the safe action when control ends."""
+    on_reset: Texts = ()
+    """Commands that begin a new episode."""
+    layout: str | None = None
+    """For `struct`: a sample's bytes, such as "<2f"."""
+    action_layout: str | None = None
+    """For `struct`: an action's bytes."""
+    sync: str = ""
+    """For `struct`: the bytes before each sample, in hex."""
+    timeout: float | None = Field(None, gt=0)
+    """Seconds until an answer counts as lost. Default: h within 0.03 to 1; on the plant's clock, 2."""
+
+
+class SerialSettings(LinkSettings):
+    port: str = Field(min_length=1)
+    """The device, or a pyserial URL."""
+    baud: int = Field(115200, gt=0, lt=2**31)
+    """Bits a second."""
+    framing: Annotated[
+        str, AfterValidator(str.upper), _shaped(r"[5-8][NEOMS](1|1\.5|2)", 'a framing such as "8N1" or "7O1"')
+    ] = "8N1"
+    """Data bits, parity and stop bits."""
+    eol: Annotated[str, AfterValidator(lambda end: LINE_ENDS.get(end.upper(), LINE_ENDS.get(end, end)))] = (
+        "\n"
+    )
+    """What ends our commands. The device may end its lines with this, CR or LF."""
+    boot_wait: float | None = Field(None, ge=0, le=600)
+    """Seconds to let the device boot. Default: 2 on a real port; with `ready`, at most 5."""
+    ready: str | None = Field(None, min_length=1, max_length=80)
+    """Text that the device must say before it is sent an action. It ends the wait."""
+    identify: str | None = None
+    """A command that makes the device say `ready`."""
+    low_latency: bool = True
+    """Ask a USB adapter to pass bytes on at once."""
+    max_message: int = Field(4096, ge=16, le=1 << 24)
+    """The longest line, in bytes."""
+
+
+class Curve(Table):
+    secret_key_file: Path
+    """Our own certificate, as zmq.auth.create_certificates writes it."""
+    client_keys: Annotated[tuple[PublicKey, ...], BeforeValidator(_listed)] = ()
+    """We are the server: the public keys that may connect."""
+    server_key: PublicKey | None = None
+    """We are the client: the plant's public key."""
+
+
+class End(NamedTuple):
+    address: str
+    bind: bool
+
+
+class ZmqSettings(LinkSettings):
+    pattern: Literal["dealer", "req", "rep", "pubsub", "pushpull"] = "dealer"
+    """Our side of the link."""
+    connect: Address | None = None
+    """Where the plant listens. With two sockets, this is the one for samples."""
+    bind: Address | None = None
+    """Where we listen, in place of `connect`."""
+    action_connect: Address | None = None
+    """For `pubsub` and `pushpull`: where the plant listens for actions."""
+    action_bind: Address | None = None
+    """Where we offer actions, in place of `action_connect`."""
+    topic: str = ""
+    """For `pubsub`: the topic of samples."""
+    action_topic: str = ""
+    """For `pubsub`: a first frame for each action."""
+    curve: Curve | None = None
+    """Encryption and authentication."""
+    allow_insecure_bind: bool = False
+    """Bind beyond loopback without CURVE, so that anyone on the network can pose as the plant."""
+    max_message: int = Field(1 << 20, ge=64, le=1 << 28)
+    """The longest message, in bytes."""
+
+    @property
+    def sample_end(self) -> End:
+        return End(self.bind or self.connect or "", self.bind is not None)
+
+    @property
+    def action_end(self) -> End:
+        return End(self.action_bind or self.action_connect or "", self.action_bind is not None)

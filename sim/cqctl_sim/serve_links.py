@@ -1,0 +1,80 @@
+"""The served plant's end of a ZeroMQ socket or a pseudo-terminal."""
+
+import contextlib
+import os
+import tty
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from select import select
+from time import monotonic
+from typing import NoReturn
+
+import zmq
+
+from cqctl.errors import CqctlError
+from cqctl_drivers.codecs.codec import Malformed
+from cqctl_drivers.codecs.native import seal, unseal
+from cqctl_drivers.links.framing import Lines
+from cqctl_drivers.links.zmq_link import listen_or_dial
+from cqctl_drivers.settings import End
+from cqctl_sim.serve import ServedPlant
+
+IDLE = 0.02  # s between the steps of a plant that nobody asks
+LONGEST_LINE = 4096  # bytes
+
+Server = tuple[str, Callable[[ServedPlant], NoReturn]]  # where it listens, and the loop that serves
+
+
+@contextlib.contextmanager
+def zmq_server(endpoint: str) -> Iterator[Server]:
+    def serve(plant: ServedPlant) -> NoReturn:
+        while True:
+            try:
+                *envelope, line = router.recv_multipart()
+            except zmq.Again:
+                plant.catch_up(monotonic())
+                continue
+            if answer := plant.answer(line.decode(errors="replace"), monotonic()):
+                router.send_multipart([*envelope, answer.encode()])
+
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
+        router.linger, router.rcvtimeo, router.maxmsgsize = 0, round(IDLE * 1000), LONGEST_LINE
+        listen_or_dial(router, End(endpoint, bind=True))
+        yield router.getsockopt_string(zmq.LAST_ENDPOINT), serve
+
+
+@contextlib.contextmanager
+def pty_server(link: Path | None) -> Iterator[Server]:
+    def serve(plant: ServedPlant) -> NoReturn:
+        lines = Lines(b"\n", LONGEST_LINE)
+        while True:
+            if not select((master,), (), (), IDLE)[0]:
+                plant.catch_up(monotonic())
+                continue
+            for line in lines.feed(os.read(master, LONGEST_LINE)):
+                with contextlib.suppress(Malformed, BlockingIOError):
+                    if answer := plant.answer(unseal(line).decode(errors="replace"), monotonic()):
+                        os.write(master, seal(answer.encode()) + b"\n")
+
+    with contextlib.ExitStack() as stack:
+        master, slave = os.openpty()  # we keep both, so that the terminal outlives each daemon
+        stack.callback(os.close, master)
+        stack.callback(os.close, slave)
+        tty.setraw(slave)
+        os.set_blocking(master, False)
+        if link:
+            _point(link, os.ttyname(slave))
+            stack.callback(link.unlink, missing_ok=True)
+        yield str(link.absolute()) if link else os.ttyname(slave), serve
+
+
+def _point(link: Path, terminal: str) -> None:
+    try:
+        # A killed server leaves a link to a terminal that has gone, or that is now ours.
+        if link.is_symlink() and (not link.exists() or link.samefile(terminal)):
+            link.unlink()
+        link.symlink_to(terminal)
+    except OSError as error:
+        raise CqctlError(
+            f"{link}: cannot make the link ({error.strerror}). Choose another --link."
+        ) from error
