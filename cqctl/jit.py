@@ -29,6 +29,11 @@ def inlined(function: Function) -> Function:
     return _compile(function, forceinline=True)
 
 
+def vectorised(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they run on vectors. NaN keeps its meaning."""
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
 def bind(function: Function, *example: object) -> Function:
     """Compile now, and return the entry for exactly these argument types, which skips Numba's dispatch.
 
@@ -38,7 +43,7 @@ def bind(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(types))
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: object) -> Function:
     dispatcher = numba.njit(error_model="numpy", _nrt=False, **options)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)

@@ -10,44 +10,97 @@ from numpy.typing import NDArray
 
 from cqctl.jit import bind
 from cqctl.learning import online, sizing
+from cqctl.learning.carry import carry_over
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats, make_grid, resample
+from cqctl.learning.grid import Floats, make_grid
+from cqctl.learning.pieces import BACKUP_NS
+from cqctl.learning.planner import Planner
 from cqctl.learning.policy import action_table, fill
 from cqctl.learning.problem import Method, Problem
+from cqctl.learning.regression import SCALES
+from cqctl.learning.samples import Layout
 
 Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
 
+IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets by default
+LONGEST_IDLE = 0.2  # s
+
+# Random jumps, in units of the horizon 1/ρ: rate, mean duration and half-life.
+PLANNED_JUMPS = (5.0, 0.04, 2.0)
+PLAIN_JUMPS = (2.0, 0.1, math.inf)
+
+
+def make_arrays(problem: Problem, nodes: tuple[int, ...], allocate: Allocate) -> dict[str, NDArray[Any]]:
+    """What a checkpoint holds. The model's part stays when planning is off, so that it is not lost."""
+    layout = Layout.of(problem)
+    return {
+        "q": allocate((*nodes, sizing.action_count(problem)), np.float64),
+        "counters": allocate((COUNTERS.itemsize // 8,), np.int64),
+        "ring": allocate((sizing.RING, layout.width), np.float64),
+        "samples": allocate((sizing.SAMPLES, layout.width), np.float64),
+        "gaps": allocate((sizing.SAMPLES,), np.float64),
+        "outlying": allocate((layout.outputs, sizing.SAMPLES), np.float64),
+        "scales": allocate((layout.outputs, SCALES), np.float64),
+    }
+
+
+def _settings(problem: Problem, method: Method) -> NDArray[Any]:
+    boxed = np.zeros(1, online.SETTINGS)
+    settings, (rate, duration, half_life) = boxed[0], PLANNED_JUMPS if method.planning else PLAIN_JUMPS
+    settings["rule"] = online.RULES.index(method.update)
+    settings["hold"], settings["interval"] = problem.hold, problem.h * problem.hold
+    settings["decay"] = problem.rho * problem.h
+    settings["stride"] = sizing.stride(problem) if method.planning else 0
+    settings["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
+    settings["jump_rate"] = rate * problem.rho if method.jump_rate is None else method.jump_rate
+    settings["jump_duration"] = method.jump_duration or duration / problem.rho
+    settings["jump_half_life"] = method.jump_half_life or half_life / problem.rho
+    settings["chosen"] = -1
+    return boxed
+
 
 class Agent:
+    """Everything is compiled and allocated here. `allocate(shape, dtype)` gives the zeroed `arrays`.
+
+    `choose` and `update` change only the counters, Q and unread rows of the ring. All else changes in `plan`.
+    """
+
     def __init__(self, problem: Problem, method: Method, allocate: Allocate = np.zeros) -> None:
-        self.problem = problem
+        self.problem, self._planning = problem, method.planning
         self.actions = action_table(problem)
-        nodes = sizing.nodes(problem, method)
-        self.q = allocate((*nodes, len(self.actions)), np.float64)
-        self.arrays = {"q": self.q, "counters": allocate((COUNTERS.itemsize // 8,), np.int64)}
-        self.backups = 0
-        self._counters = self.arrays["counters"].view(COUNTERS)
-        self._counters["random"] = np.random.SeedSequence(method.seed).generate_state(1, np.uint64)
-        self._grid = make_grid(problem.axes, nodes)
-        self._settings = s = np.zeros(1, online.SETTINGS)
-        s["rule"] = online.RULES.index(method.update)
-        s["hold"], s["interval"], s["decay"] = problem.hold, problem.h * problem.hold, problem.rho * problem.h
-        s["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
-        s["jump_rate"] = 2 * problem.rho if method.jump_rate is None else method.jump_rate
-        s["jump_duration"] = method.jump_duration or 0.1 / problem.rho
-        s["jump_half_life"] = method.jump_half_life or math.inf
-        s["chosen"] = -1
-        self._state, self._successor = np.zeros((2, len(nodes)))
-        common = (self._grid, s, self._counters, self.q.reshape(-1, len(self.actions)), self._state)
-        self._choose = functools.partial(bind(online.choose, *common, True), *common)
-        self._update = functools.partial(bind(online.update, *common, 0, 0.0, self._successor, 0, 0), *common)
-        self._step = functools.partial(bind(online.step, *common, 0.0, 0), *common)
+        nodes, layout = sizing.nodes(problem, method), Layout.of(problem)
+        self.arrays = make_arrays(problem, nodes, allocate)
+        self.q = self.arrays["q"]
+        idle = min(IDLE_SHARE * problem.h, LONGEST_IDLE)
+        backups = math.ceil(idle * 1e9 / BACKUP_NS) if method.backups is None else method.backups
+        self.backups = backups if method.planning else 0  # work a tick, on the plant's clock
+        self._boxed_counters = self.arrays["counters"].view(COUNTERS)
+        self._counters = self._boxed_counters[0]
+        self._counters["random"] = np.random.SeedSequence(method.seed).generate_state(1, np.uint64)[0]
+        self._grid, self._settings = make_grid(problem.axes, nodes), _settings(problem, method)
+        q = self.q.reshape(-1, len(self.actions))
+        self._explorer = np.zeros_like(q) if method.planning else q
+        # The kernels read their input from these buffers, so a caller's arrays never reach them unchecked.
+        self._state, inputs = np.zeros(layout.dims), np.zeros(layout.era)
+        self._start, self._action, self._parameters = np.split(inputs, [layout.dims, layout.parameters])
+        self._parameters[:] = list(problem.parameters.values())
+        self._slots = {name: slot for slot, name in enumerate(problem.parameters)}
+        common, ring = (self._grid, self._settings, self._boxed_counters, q, self._state), self.arrays["ring"]
+        self._choose = _bound(online.choose, (*common, self._explorer), True)
+        self._update = _bound(online.update, (*common, ring, inputs), 0, 0.0, 0, 0)
+        self._step = _bound(online.step, (*common, self._explorer, ring, inputs, self.actions), 0.0, 0)
+        self._start_planner()
+
+    def _start_planner(self) -> None:
+        shared = (self.arrays, self._boxed_counters, self._explorer, self._parameters)
+        self._planner = Planner(self.problem, self._grid, *shared) if self._planning else None
 
     @property
     def updates(self) -> int:
-        return int(self._counters["updates"][0])
+        return int(self._counters["updates"])
 
     def choose(self, state: Floats, explore: bool) -> int:
+        """An index into `actions`. Without `explore` it is the frozen policy's, and nothing changes."""
         fill(self._state, state)
         return _checked(self._choose(explore))
 
@@ -57,45 +110,66 @@ class Agent:
     def update(
         self, state: Floats, index: int, action: Floats, cost: float, successor: Floats, end: int, ticks: int
     ) -> None:
-        fill(self._state, state)
-        fill(self._successor, successor)
-        _checked(self._update(index, cost, self._successor, end, ticks))
+        """Learn from one transition and its discounted cost. With index -1, only the model learns."""
+        fill(self._start, state)
+        fill(self._action, action)
+        fill(self._state, successor)
+        _checked(self._update(index, cost, end, ticks))
 
     def begin(self, state: Floats) -> int:
+        """Choose for an episode's first state."""
         self._settings["chosen"] = -1
         self.cancel_jump()
         return self.step(state, 0.0)
 
     def step(self, state: Floats, cost: float, end: int = 0) -> int:
+        """Learn from the last choice, which led here at this cost, and choose again."""
         fill(self._state, state)
         return _checked(self._step(cost, end))
 
     def plan(self) -> int:
-        return 0
+        """Do some 30 µs of model fitting or planning. Returns its size in backups: 0 if nothing is left."""
+        return next(self._planner.work) if self._planner else 0
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
-        pass
+        for name, number in parameters.items():
+            if self._parameters[self._slots[name]] != number:
+                self._parameters[self._slots[name]] = number
+                self._counters["window"] = self._counters["seen"] = 0
+                if self._planner:
+                    self._planner.repriced = True
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], learnt_under: Problem) -> None:
-        q, before = arrays["q"], action_table(learnt_under)
-        if (
-            q.ndim != self.q.ndim
-            or q.shape[-1] != len(before)
-            or arrays["counters"].shape != self.arrays["counters"].shape
-        ):
-            raise ValueError("the stored arrays do not fit the problem that they were learnt under")
-        self.arrays["counters"][...] = arrays["counters"]
-        q = np.ascontiguousarray(q[..., np.abs(self.actions[:, None] - before).sum(axis=2).argmin(axis=1)])
-        if q.shape == self.q.shape:
-            self.q[...] = q
-        else:
-            count = len(self.actions)
-            source = make_grid(learnt_under.axes, q.shape[:-1])
-            resample(source, q.reshape(-1, count), self._grid, self.q.reshape(-1, count), self._state)
-        self.cancel_jump()
+        """Load a checkpoint's arrays, with whatever still holds under this agent's problem."""
+        nodes = arrays["q"].shape[:-1] if "q" in arrays else ()
+        if len(nodes) != len(self.problem.axes) or min(nodes) < 2:
+            raise ValueError("the stored Q does not fit these states")
+        for name, wanted in make_arrays(learnt_under, nodes, _outline).items():
+            if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (wanted.shape, wanted.dtype):
+                raise ValueError(f"the stored array {name} does not fit what it was learnt under")
+        carry_over(arrays, learnt_under, self.arrays, self.problem)
+        self._counters["steering"] &= self._planning
+        self._explorer[...] = self.q.reshape(self._explorer.shape)
+        self._settings["chosen"] = -1
+        self._start_planner()
 
     def progress(self) -> dict[str, float | None]:
-        return {"model_error": None, "coverage": None}
+        """`model_error` is the recent rms error of the predicted displacements, as a share of their spread.
+
+        `coverage` is the share of the grid where the model is sure.
+        """
+        planned = self._planning and self._counters["plans"] > 0
+        return {
+            name: float(self._counters[name]) if planned else None for name in ("model_error", "coverage")
+        }
+
+
+def _outline(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _bound(function: Callable[..., int], arrays: tuple[object, ...], *example: object) -> Callable[..., int]:
+    return functools.partial(bind(function, *arrays, *example), *arrays)
 
 
 def _checked(answer: int) -> int:

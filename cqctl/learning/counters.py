@@ -20,8 +20,10 @@ COUNTERS = np.dtype(
         ("head", "i8"),
         ("tail", "i8"),
         ("window", "i8"),  # transitions averaged so far in the row at `head`
+        ("lost", "i8"),  # transitions in a row that found the ring full
         ("steering", "i8"),  # 1 while the planner keeps Q up to date
         ("stored", "i8"),  # samples in the model's store
+        ("seen", "i8"),  # samples since the plant or a parameter last changed
         ("era", "i8"),  # changes of the plant noticed
         ("plans", "i8"),
         ("model_error", "f8"),

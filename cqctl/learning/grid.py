@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.problem import Axis
+from cqctl.learning.sizing import MAX_DIMS
 
 Floats: TypeAlias = NDArray[np.float64]
 # Kernels take their small arguments as one record. From Python it travels as an array of length one,
@@ -16,7 +17,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Record: TypeAlias = Any
 Boxed: TypeAlias = NDArray[Any]
 
-MAX_DIMS = 6
 GRID = np.dtype(
     [
         ("dims", "i8"),

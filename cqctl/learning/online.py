@@ -6,13 +6,17 @@ import numpy as np
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.counters import end_value, uniform, widen
-from cqctl.learning.grid import MAX_DIMS, Boxed, Floats, Record, blend, locate
+from cqctl.learning.grid import Boxed, Floats, Record, blend, locate
 from cqctl.learning.policy import greedy
 from cqctl.learning.problem import End
+from cqctl.learning.samples import record
 
 RULES = ("kaczmarz", "kronecker")
 KRONECKER = RULES.index("kronecker")
 REFUSED = -1  # a kernel's answer to input that is not finite or out of range
+
+FIRST_SAMPLES = 32  # actions are random until there is a plan, but for no longer than this
+RASH = 0.2  # a jump ends where the plan says that it goes this share of the way to a failure
 
 SETTINGS = np.dtype(
     [
@@ -24,9 +28,8 @@ SETTINGS = np.dtype(
         ("jump_rate", "f8"),
         ("jump_duration", "f8"),
         ("jump_half_life", "f8"),
-        # The last state and choice, for `step`.
-        ("previous", "f8", MAX_DIMS),
-        ("chosen", "i8"),
+        ("stride", "i8"),  # transitions a sample of the model; 0 without planning
+        ("chosen", "i8"),  # by the last `step`; -1 if there is nothing to learn from
     ]
 )
 
@@ -79,29 +82,38 @@ def update(
     all_settings: Boxed,
     all_counters: Boxed,
     q: Floats,
-    state: Floats,
+    successor: Floats,
+    ring: Floats,
+    inputs: Floats,
     index: int,
     cost: float,
-    successor: Floats,
     end: int,
     ticks: int,
 ) -> int:
+    """`inputs` holds the state that the transition left, the action and the parameters."""
     grid, settings, counters = grids[0], all_settings[0], all_counters[0]
     lost = -math.expm1(-settings.decay * ticks)  # 1 - γ
-    if not (_finite(state) and _finite(successor) and math.isfinite(4 * cost / lost)):
+    if not (_finite(inputs) and _finite(successor) and math.isfinite(4 * cost / lost)):
         return REFUSED
     if not (-1 <= index < q.shape[1] and End.NONE <= end <= End.FAILURE and ticks > 0):
         return REFUSED
     counters.updates += 1
     widen(counters, cost / lost)
-    if index < 0:
+    if settings.stride > 0:
+        record(
+            grid, counters, ring, settings.stride, inputs, successor, settings.hold / ticks, cost / lost, end
+        )
+        if counters.lost > len(ring):
+            counters.steering = 0
+    # One sample would overwrite what the planner found from all of them, so it teaches Q only in its absence.
+    if index < 0 or counters.steering:
         return 0
     if end == End.NONE:
         locate(grid, successor)
         target = cost + (1 - lost) * _value(grid, q)
     else:
         target = cost + (1 - lost) * end_value(counters, end, settings.failure_cost)
-    locate(grid, state)
+    locate(grid, inputs)
     if settings.rule == KRONECKER:
         _kronecker(grid, q, index, target)
     else:
@@ -112,42 +124,61 @@ def update(
 
 @kernel
 def choose(
-    grids: Boxed, all_settings: Boxed, all_counters: Boxed, q: Floats, state: Floats, explore: bool
+    grids: Boxed,
+    all_settings: Boxed,
+    all_counters: Boxed,
+    q: Floats,
+    state: Floats,
+    explorer: Floats,
+    explore: bool,
 ) -> int:
     """Certainty equivalence with random jumps: a jump is a random action held for a random time."""
     grid, settings, counters = grids[0], all_settings[0], all_counters[0]
     if not _finite(state):
         return REFUSED
     locate(grid, state)
+    table = explorer if explore and counters.steering else q
+    best, least = greedy(grid, table)
     if not explore:
-        return greedy(grid, q)[0]
+        return best
     counters.explored += settings.interval
     rate = settings.jump_rate * 0.5 ** (counters.explored / settings.jump_half_life)
-    if counters.jump_left == 0 and uniform(counters) < -math.expm1(-rate * settings.interval):
+    clueless = settings.stride > 0 and rate > 0 and counters.plans == 0 and counters.head < FIRST_SAMPLES
+    if counters.jump_left == 0 and (clueless or uniform(counters) < -math.expm1(-rate * settings.interval)):
         counters.jump_action = int(uniform(counters) * q.shape[1])
         seconds = 2 * uniform(counters) * settings.jump_duration
-        counters.jump_left = max(1, round(seconds / settings.interval))
-    if counters.jump_left > 0:
-        counters.jump_left -= 1
-        return int(counters.jump_action)
-    return greedy(grid, q)[0]
+        counters.jump_left = settings.stride if clueless else max(1, round(seconds / settings.interval))
+    if counters.jump_left > 0 and counters.steering:
+        failure = end_value(counters, End.FAILURE, settings.failure_cost)
+        if blend(grid, table, counters.jump_action) - least > RASH * abs(failure - least):
+            counters.jump_left = 0
+    if counters.jump_left == 0:
+        return best
+    counters.jump_left -= 1
+    return int(counters.jump_action)
 
 
 @kernel
 def step(
-    grids: Boxed, all_settings: Boxed, all_counters: Boxed, q: Floats, state: Floats, cost: float, end: int
+    grids: Boxed,
+    settings: Boxed,
+    counters: Boxed,
+    q: Floats,
+    state: Floats,
+    explorer: Floats,
+    ring: Floats,
+    inputs: Floats,
+    actions: Floats,
+    cost: float,
+    end: int,
 ) -> int:
-    settings = all_settings[0]
-    previous, chosen = settings.previous[: len(state)], settings.chosen
-    settings.chosen = -1  # nothing is learnt across a refusal
-    if chosen >= 0:
-        status = update(
-            grids, all_settings, all_counters, q, previous, chosen, cost, state, end, settings.hold
-        )
-        if status == REFUSED:
-            return REFUSED
-    index = choose(grids, all_settings, all_counters, q, state, True)
-    settings.chosen = index if end == End.NONE else -1
-    for axis in range(len(state)):
-        previous[axis] = state[axis]
+    chosen, hold = settings[0].chosen, settings[0].hold
+    settings[0].chosen = -1  # nothing is learnt across a refusal
+    if chosen >= 0 and update(grids, settings, counters, q, state, ring, inputs, chosen, cost, end, hold) < 0:
+        return REFUSED
+    index = choose(grids, settings, counters, q, state, explorer, True)
+    if index != REFUSED and end == End.NONE:
+        settings[0].chosen = index
+        for i in range(len(state) + actions.shape[1]):
+            inputs[i] = state[i] if i < len(state) else actions[index, i - len(state)]
     return index

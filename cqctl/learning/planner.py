@@ -1,0 +1,113 @@
+"""The work between ticks: take samples, refit the model when it is out of date, sweep until Q is still."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.learning import sizing, sweeps
+from cqctl.learning.discount import cost_weights
+from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.model import Model
+from cqctl.learning.pieces import Job, Work
+from cqctl.learning.policy import action_table
+from cqctl.learning.problem import Problem
+
+OPTIMISM = 0.5
+OPTIMISM_SAMPLES = 1000  # samples after which it has halved
+CAUTION = 0.0
+TOLERANCE = 0.003  # of the range of values: the estimated distance from the fixed point at which sweeps stop
+FEWEST_SWEEPS = 10  # between two fits
+
+
+class Planner:
+    def __init__(
+        self,
+        problem: Problem,
+        grid: Boxed,
+        arrays: Mapping[str, NDArray[Any]],
+        counters: Boxed,
+        explorer: Floats,
+        parameters: Floats,
+    ) -> None:
+        actions, dims, interval = action_table(problem), len(problem.axes), problem.h * problem.hold
+        self._problem, self._counters, self._parameters = problem, counters[0], parameters
+        self._model = model = Model(problem, grid, actions, arrays, counters)
+        plans, (early, late) = np.zeros(1, sweeps.PLAN), cost_weights(problem.rho, interval)
+        self._plan = plan = plans[0]
+        plan["rho"], plan["decay"], plan["late"] = problem.rho, problem.rho * interval, late / (early + late)
+        plan["stride"] = sizing.stride(problem)
+        plan["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
+        self._vertices, self._actions = explorer.shape
+        q, self._values = arrays["q"].reshape(explorer.shape), np.zeros((self._vertices, 2))
+        corners = np.zeros((*q.shape, dims + 1), np.uint32)
+        links = np.zeros((*q.shape, dims + 4), np.float32)
+        fields = model.fields
+        common = (grid, plans, counters, model.objective, model.code, model.frame, actions, fields.values)
+        self._price = Job(sweeps.price, *common)
+        self._link = Job(sweeps.link, *common, fields.doubt_grid, fields.doubt, corners, links)
+        self._adopt = Job(sweeps.adopt, plans, counters, q, self._values)
+        self._sweep = Job(sweeps.sweep, plans, corners, links, self._values, q, explorer)
+        self.repriced = True  # the parameters have changed since the last plan began
+        self.work = self._run()
+
+    def _run(self) -> Work:
+        """Yields 0 while there is nothing to do."""
+        model, counters = self._model, self._counters
+        yield from model.resume()
+        while not model.ready:
+            yield from self._take_or_rest()
+        adopted = False
+        while True:
+            for _ in range(counters["head"] - counters["tail"]):
+                yield from model.take()
+            repriced, self.repriced = self.repriced, False
+            first = len(self._problem.axes) + len(self._problem.actions)
+            model.frame[first : first + len(self._parameters)] = self._parameters
+            yield from model.fit(self._parameters)
+            yield from model.tabulate()
+            yield from self._taking(self._solve(repriced, adopted))
+            adopted = True
+            while not (model.outdated or self.repriced):
+                yield from self._take_or_rest()
+
+    def _take_or_rest(self) -> Work:
+        counters = self._counters
+        while counters["head"] == counters["tail"] and not (self.repriced and self._model.ready):
+            yield 0
+        if counters["head"] > counters["tail"]:
+            yield from self._model.take()
+
+    def _taking(self, work: Work) -> Work:
+        """Keep the ring empty during work whose length grows with the grid."""
+        counters = self._counters
+        for count, amount in enumerate(work):
+            yield amount
+            if count % 4 == 0 and counters["head"] > counters["tail"]:
+                yield from self._model.take()
+
+    def _solve(self, repriced: bool, adopted: bool) -> Work:
+        plan, counters, dims = self._plan, self._counters, len(self._problem.axes)
+        formulas = 3 * len(self._model.code)
+        if repriced and self._problem.cost is not None:
+            yield from self._price(self._vertices, 30 + self._actions * (10 + formulas))
+        if not adopted:
+            yield from self._adopt(self._vertices, 5 + self._actions)
+        plan["learnt"] = self._model.learnt_ends()
+        plan["optimism"] = OPTIMISM / (1 + (counters["seen"] / OPTIMISM_SAMPLES) ** 2)
+        plan["caution"] = CAUTION
+        each = (25 + 10 * dims) * (2 if plan["stride"] > 1 else 1) + formulas
+        yield from self._link(self._vertices, 80 + self._actions * each)
+        lost = -math.expm1(-plan["decay"] * plan["stride"])
+        for count in range(1, int(20 / lost) + FEWEST_SWEEPS):
+            plan["change"], plan["backward"] = 0.0, not plan["backward"]
+            yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * dims))
+            counters["plans"] += 1
+            counters["steering"] = 1
+            if count >= FEWEST_SWEEPS and (self._model.outdated or self.repriced):
+                return
+            scale = (counters["high"] - counters["low"]) or 1.0
+            if plan["change"] / self._vertices <= TOLERANCE * lost * scale:
+                return

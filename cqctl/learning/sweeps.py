@@ -1,0 +1,229 @@
+"""Q-VERTEX sweeps (17) on the model, for two value functions at once: the policy's and the explorer's.
+
+Each vertex and action is linked once to its successor's simplex, so that a backup is a gather. Like the
+online updates, a backup minimises at the vertices and then interpolates.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.jit import inlined, kernel
+from cqctl.learning.counters import end_value, widen
+from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, position
+from cqctl.learning.objective import RATE, ending, has, value, wrap
+from cqctl.learning.problem import End
+from cqctl.learning.samples import REACH
+from cqctl.learning.sizing import MAX_DIMS
+
+MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
+HUGE = 1e30  # within single precision
+
+# The columns of a link after its weights, counted from the end.
+COST, EXPLORING, STAY = range(-3, 0)
+PLAN = np.dtype(
+    [
+        ("rho", "f8"),
+        ("decay", "f8"),  # ρ times the seconds a decision
+        ("late", "f8"),  # the successor's share in an interval's cost
+        ("stride", "f8"),  # most decisions a step
+        ("failure_cost", "f8"),
+        ("optimism", "f8"),
+        ("caution", "f8"),
+        ("learnt", "i8", 3),  # by End: whether its field is in use
+        ("backward", "i8"),
+        ("change", "f8"),  # in this sweep, summed over the vertices
+        ("state", "f8", MAX_DIMS),
+        ("step", "f8", MAX_DIMS + 3),
+    ]
+)
+
+
+@inlined
+def _cost(plan: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> float:
+    return value(objective, code, frame, RATE) / float(plan.rho)
+
+
+@inlined
+def _act(frame: Floats, dims: int, action: Floats) -> None:
+    for i in range(len(action)):
+        frame[dims + i] = action[i]
+
+
+@kernel
+def price(
+    grids: Boxed,
+    plans: Boxed,
+    all_counters: Boxed,
+    objectives: Boxed,
+    code: NDArray[np.int32],
+    frame: Floats,
+    actions: Floats,
+    fields: NDArray[np.float32],
+    start: int,
+    stop: int,
+) -> None:
+    """Tabulate the cost's expression, and widen the range of values to hold it."""
+    grid = grids[0]
+    for vertex in range(start, stop):
+        position(grid, vertex, frame)
+        for action in range(len(actions)):
+            _act(frame, grid.dims, actions[action])
+            fields[grid.dims, vertex, action] = cost = _cost(plans[0], objectives[0], code, frame)
+            if abs(cost) < HUGE:
+                widen(all_counters[0], cost)
+
+
+@inlined
+def _stride(grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int) -> float:
+    """Decisions in this vertex's step. Steps much shorter than a cell would only smear the values."""
+    stride = float(plan.stride)
+    if stride > 1:
+        for axis in range(grid.dims):
+            for action in range(fields.shape[2]):
+                stride = min(stride, REACH * grid.span[axis] / (abs(fields[axis, vertex, action]) + 1e-300))
+    return max(stride, 1.0)
+
+
+@inlined
+def _step(
+    grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int, action: int, stride: float
+) -> None:
+    """The outputs for one decision of the step, by the midpoint rule: as a row of samples averages them."""
+    for output in range(len(fields)):
+        plan.step[output] = fields[output, vertex, action]
+    if stride > 1:
+        for axis in range(grid.dims):
+            plan.step[axis] = plan.state[axis] + (stride - 1) / 2 * plan.step[axis]
+        locate(grid, plan.step)
+        for output in range(len(fields)):
+            if output <= grid.dims or plan.learnt[output - grid.dims]:
+                plan.step[output] = blend(grid, fields[output], action)
+
+
+@inlined
+def _hazard(plan: Record, dims: int, end: int) -> float:
+    """Regression blurs a rare event, so sharpen it again."""
+    return min(max((float(plan.step[dims + end]) - 0.1) / 0.5, 0.0), 1.0) if plan.learnt[end] else 0.0
+
+
+@inlined
+def _within(counters: Record, cost: float) -> float:
+    """A cost that cannot be evaluated is the dearest."""
+    return float(max(cost, counters.low) if cost < counters.high else counters.high)
+
+
+@kernel
+def link(
+    grids: Boxed,
+    plans: Boxed,
+    all_counters: Boxed,
+    objectives: Boxed,
+    code: NDArray[np.int32],
+    frame: Floats,
+    actions: Floats,
+    fields: NDArray[np.float32],
+    doubt_grids: Boxed,
+    doubts: Floats,
+    corners: NDArray[np.uint32],
+    links: NDArray[np.float32],
+    start: int,
+    stop: int,
+) -> None:
+    grid, plan, counters, objective = grids[0], plans[0], all_counters[0], objectives[0]
+    dims, failure = grid.dims, end_value(counters, End.FAILURE, plan.failure_cost)
+    for vertex in range(start, stop):
+        position(grid, vertex, plan.state)
+        locate(doubt_grids[0], plan.state)
+        doubt = blend(doubt_grids[0], doubts, 0)
+        stride = _stride(grid, plan, fields, vertex)
+        lost = -math.expm1(-plan.decay * stride)  # 1 - γ
+        for action in range(len(actions)):
+            _step(grid, plan, fields, vertex, action, stride)
+            for axis in range(dims):
+                frame[axis] = plan.state[axis] + stride * plan.step[axis]
+            wrap(grid, frame)
+            _act(frame, dims, actions[action])
+            cost = _within(counters, plan.step[dims])
+            if has(objective, RATE):
+                cost = _within(counters, fields[dims, vertex, action])
+                cost += plan.late * (_within(counters, _cost(plan, objective, code, frame)) - cost)
+            end = ending(grid, objective, code, frame)
+            fails = 1.0 if end == End.FAILURE else _hazard(plan, dims, 2)
+            succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(plan, dims, 1))
+            locate(grid, frame)
+            row = links[vertex, action]
+            scale = _connect(grid, vertex, (1 - lost) * (1 - fails - succeeds), corners[vertex, action], row)
+            # The explorer takes an unknown place to be cheap, or dear where a limit is near.
+            hoped = cost + plan.optimism * doubt * (counters.low - cost)
+            if cost - hoped > 0.01 * (counters.high - counters.low):
+                for axis in range(dims):
+                    frame[axis] += math.copysign(MARGIN * grid.span[axis], plan.step[axis])
+                wrap(grid, frame)
+                if fails > 0 or ending(grid, objective, code, frame) == End.FAILURE:
+                    hoped = cost + plan.optimism * doubt * (counters.high - cost)
+            final = (1 - lost) * (fails * failure + succeeds * counters.low)
+            cost += plan.caution * doubt * (counters.high - cost)
+            row[COST], row[EXPLORING] = scale * (lost * cost + final), scale * (lost * hoped + final)
+
+
+@inlined
+def _connect(
+    grid: Record, vertex: int, onward: float, corners: NDArray[np.uint32], row: NDArray[np.float32]
+) -> float:
+    """Store the located simplex, solved for the vertex's own share in it. Returns that solution's factor."""
+    stay = 0.0
+    for i in range(grid.dims + 1):
+        stay += onward * grid.weight[i] if grid.corner[i] == vertex else 0.0
+    scale = 1 / (1 - stay)
+    for i in range(grid.dims + 1):
+        corners[i] = grid.corner[i]
+        row[i] = 0.0 if grid.corner[i] == vertex else scale * onward * grid.weight[i]
+    row[STAY] = stay
+    return scale
+
+
+@kernel
+def sweep(
+    plans: Boxed,
+    corners: NDArray[np.uint32],
+    links: NDArray[np.float32],
+    values: Floats,
+    q: Floats,
+    explorer: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Gauss-Seidel. `values` has the policy's V and the explorer's side by side."""
+    plan, width, change = plans[0], corners.shape[2], 0.0
+    for count in range(start, stop):
+        vertex = np.uint64(len(q) - 1 - count if plan.backward else count)
+        least = hoped = math.inf
+        for action in range(q.shape[1]):
+            plain, exploring = float(links[vertex, action, width]), float(links[vertex, action, width + 1])
+            for i in range(width):
+                corner, weight = corners[vertex, action, i], float(links[vertex, action, i])
+                plain += weight * values[corner, 0]
+                exploring += weight * values[corner, 1]
+            q[vertex, action], explorer[vertex, action] = plain, exploring
+            least, hoped = min(least, plain), min(hoped, exploring)
+        for action in range(q.shape[1]):
+            stay = float(links[vertex, action, width + 2])
+            q[vertex, action] += stay * (least - q[vertex, action])
+            explorer[vertex, action] += stay * (hoped - explorer[vertex, action])
+        change += max(abs(least - values[vertex, 0]), abs(hoped - values[vertex, 1]))
+        values[vertex, 0], values[vertex, 1] = least, hoped
+    plan.change += change
+
+
+@kernel
+def adopt(plans: Boxed, all_counters: Boxed, q: Floats, values: Floats, start: int, stop: int) -> None:
+    """Start from a Q that came from elsewhere, within the range that values can have now."""
+    counters = all_counters[0]
+    failure = end_value(counters, End.FAILURE, plans[0].failure_cost)
+    for vertex in range(start, stop):
+        least = max(counters.high, failure)
+        for action in range(q.shape[1]):
+            least = min(least, q[vertex, action])
+        values[vertex, 0] = values[vertex, 1] = max(least, min(counters.low, failure))
