@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from cqctl.jit import inlined, kernel
-from cqctl_sim.mechanics import State, Terms, move, substeps, wrap
+from cqctl_sim.mechanics import State, Terms, Track, move, substeps, wrap
 from cqctl_sim.plant import Array
 
 CENTRE = 0.375  # both coordinates of the oscillator's equilibrium, v
@@ -15,23 +15,23 @@ L_CORNERS = ((0.25, 0.25), (0.75, 0.25), (0.75, 0.5), (0.5, 0.5), (0.5, 0.75), (
 def oscillator(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     frequency = physics[0].frequency
     for i in range(len(rows)):
-        # With z = (y1 - v1) + i (y2 - v2), Pareigis's (38) is z' = λz and his rule (43) is a factor.
+        # With z = (y1 - v1) + i (y2 - v2), Pareigis's (38) is z' = λz.
         eigenvalue = complex(actions[i, 0], -frequency)
         steps = substeps(dt, 4 * (abs(eigenvalue.real) + frequency))
-        half = eigenvalue * (dt / max(steps, 1) / 2)
-        factor = (1 + half) / (1 - half)
+        growth = eigenvalue * (dt / max(steps, 1))
+        to_midpoint = 1 / (1 - growth / 2)  # solves the implicit midpoint rule (43)
         z = complex(rows[i, 0] - CENTRE, rows[i, 1] - CENTRE)
         for _ in range(steps):
-            z *= factor
-            z = complex(_within_square(z.real), _within_square(z.imag))  # (39) and (40)
+            z = _project(z + growth * _project(z * to_midpoint))
         y1, y2 = z.real + CENTRE, z.imag + CENTRE
         distance = _distance_from_l(y1, y2)
         rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = y1, y2, distance, math.sqrt(distance)  # (41)
 
 
 @inlined
-def _within_square(offset: float) -> float:
-    return min(max(offset, -CENTRE), 1 - CENTRE)
+def _project(z: complex) -> complex:
+    """Into the unit square, so that a path slides along its boundary: (39) and (40)."""
+    return complex(min(max(z.real, -CENTRE), 1 - CENTRE), min(max(z.imag, -CENTRE), 1 - CENTRE))
 
 
 @inlined
@@ -51,9 +51,9 @@ def _distance_from_l(y1: float, y2: float) -> float:
 def pendulum(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     p = physics[0]
     rate = math.sqrt(1.5 * p.gravity / p.length) + 3 * p.damping / (p.mass * p.length**2)
-    contacts = (p.dry_friction, -math.inf, math.inf)
+    track = Track(p.dry_friction, low=-math.inf, high=math.inf, kink=math.inf)
     for i in range(len(rows)):
-        x = move(_pendulum, (rows[i, 0], rows[i, 1], 0.0, 0.0), actions[i, 0], p, contacts, dt, rate)
+        x = move(_pendulum, (rows[i, 0], rows[i, 1], 0.0, 0.0), actions[i, 0], p, track, dt, rate)
         rows[i, 0], rows[i, 1] = wrap(x[0]), x[1]
 
 
@@ -68,10 +68,10 @@ def _pendulum(x: State, torque: float, p: Any) -> Terms:
 def cartpole(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     p = physics[0]
     rate = math.sqrt(6 * p.gravity / p.length) + p.damping / p.cart_mass
-    contacts = (p.dry_friction, -p.wall, p.wall)
+    track = Track(p.dry_friction, low=-p.wall, high=p.wall, kink=math.inf)
     for i in range(len(rows)):
         x = (rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3])
-        x = move(_cartpole, x, actions[i, 0], p, contacts, dt, rate)
+        x = move(_cartpole, x, actions[i, 0], p, track, dt, rate)
         rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = x[0], x[1], wrap(x[2]), x[3]
 
 
@@ -92,10 +92,10 @@ def _cartpole(x: State, force: float, p: Any) -> Terms:
 @kernel
 def car(rows: Array, actions: Array, physics: Any, dt: float) -> None:
     p = physics[0]
-    rate = 10 * math.sqrt(p.gravity)  # short steps, since the hill's curvature jumps at 0
-    contacts = (p.dry_friction, -p.wall, math.inf)
+    rate = math.sqrt(10 * p.gravity)  # the curvature is below 10
+    track = Track(p.dry_friction, low=-p.wall, high=math.inf, kink=0.0)
     for i in range(len(rows)):
-        x = move(_car, (rows[i, 0], rows[i, 1], 0.0, 0.0), actions[i, 0], p, contacts, dt, rate)
+        x = move(_car, (rows[i, 0], rows[i, 1], 0.0, 0.0), actions[i, 0], p, track, dt, rate)
         rows[i, 0], rows[i, 1] = x[0], x[1]
 
 

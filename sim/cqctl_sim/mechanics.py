@@ -2,19 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from cqctl.jit import inlined
 
 State = tuple[float, float, float, float]  # q1, v1, q2, v2
 Terms = tuple[float, float, float, float, float]  # m11, m12, m22, f1, f2 of M(q) v' = f(q, v, u)
 Equations = Callable[[State, float, Any], Terms]  # of the state, the action and the physics
-Contacts = tuple[float, float, float]  # the dry friction, the lower wall and the upper wall
+
 
 LONGEST_STEP = 0.01  # s
 SHORTEST_STEP = 1e-5  # s; absurd parameters give a sample that is not finite, rather than an endless tick
 STEPS_PER_RADIAN = 10
-CONTACT_REFINEMENT = 32  # a contact costs the method its order, so a step with one is taken again in pieces
+PIECES = 32  # a jump in the forces costs the method its order, so a step with one is taken again in pieces
+
+
+class Track(NamedTuple):
+    """What the first coordinate meets."""
+
+    friction: float
+    low: float  # the walls
+    high: float
+    kink: float  # where the equations jump, if not infinite
 
 
 @inlined
@@ -25,26 +34,23 @@ def substeps(dt: float, rate: float) -> int:
 
 
 @inlined
-def move(
-    equations: Equations, x: State, u: float, p: Any, contacts: Contacts, dt: float, rate: float
-) -> State:
+def move(equations: Equations, x: State, u: float, p: Any, track: Track, dt: float, rate: float) -> State:
     steps = substeps(dt, rate)
+    x = (min(max(x[0], track.low), track.high), x[1], x[2], x[3])
     for _ in range(steps):
-        after, met = _step(equations, x, u, p, contacts, dt / steps)
-        if met:
+        after, jumped = _step(equations, x, u, p, track, dt / steps)
+        if jumped:
             after = x
-            for _ in range(CONTACT_REFINEMENT):
-                after, _met = _step(equations, after, u, p, contacts, dt / steps / CONTACT_REFINEMENT)
+            for _ in range(PIECES):
+                after, _jumped = _step(equations, after, u, p, track, dt / steps / PIECES)
         x = after
     return x
 
 
 @inlined
-def _step(
-    equations: Equations, x: State, u: float, p: Any, contacts: Contacts, dt: float
-) -> tuple[State, bool]:
-    """One Runge-Kutta step, and whether friction or a wall stopped the first coordinate in it."""
-    friction, low, high = contacts
+def _step(equations: Equations, x: State, u: float, p: Any, track: Track, dt: float) -> tuple[State, bool]:
+    """One Runge-Kutta step, and whether the forces jumped in it."""
+    friction, low, high, kink = track
     terms = equations(x, u, p)
     _, m12, m22, f1, f2 = terms
     push = f1 - m12 * f2 / m22  # what it takes to keep the first coordinate still
@@ -59,13 +65,12 @@ def _step(
     k3 = _slope(equations(x3, u, p), x3, drag, held)
     x4 = plus(x, k3, dt)
     k4 = _slope(equations(x4, u, p), x4, drag, held)
-    x = plus(x, plus(plus(k1, k4, 1.0), plus(k2, k3, 1.0), 2.0), dt / 6)
+    q1, v1, q2, v2 = plus(x, plus(plus(k1, k4, 1.0), plus(k2, k3, 1.0), 2.0), dt / 6)
 
-    q1, v1, q2, v2 = x
     if q1 < low or q1 > high or v1 * drag < 0:
         # The blow acts on the first coordinate alone, so the second keeps its momentum.
         return (min(max(q1, low), high), 0.0, q2, v2 + v1 * m12 / m22), True
-    return x, False
+    return (q1, v1, q2, v2), (x[0] < kink) != (q1 < kink)
 
 
 @inlined

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cqctl_sim.plant import Array, Plant
+from cqctl_sim.plants import CartPole
 
 Fields = Mapping[str, Array]
 # From fields to actions, for all starts at once, as `cqctl.load(...).act` is.
@@ -51,6 +52,12 @@ def _held_upright(fields: Fields, _h: float) -> Array:
     return np.where(np.all(np.abs(angle[-math.ceil(len(angle) / 4) :]) < UPRIGHT, axis=0), 100.0, 0.0)
 
 
+def _balanced_on_track(fields: Fields, h: float) -> Array:
+    return np.where(
+        np.all(np.abs(fields["position"]) < CartPole().wall, axis=0), _held_upright(fields, h), 0.0
+    )
+
+
 def _car_return(fields: Fields, h: float) -> Array:
     lost = (fields["position"] < -1) | (np.abs(fields["speed"]) > 3)
     rewards = np.where(lost, -1.0, fields["position"] > 1)
@@ -84,7 +91,7 @@ TRIALS = {
         higher_is_better=True,
         starts=_lattice([-0.2, 0.2], [0.0], _HANGING, [0.0]),
         duration=10.0,
-        measure=_held_upright,
+        measure=_balanced_on_track,
     ),
     "car": Trial(
         "mean return (+1 on the hill, -1 off the road)",

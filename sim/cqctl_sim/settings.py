@@ -2,11 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, ValidationInfo, field_validator
 
 from cqctl.driver import Table
 from cqctl_sim.plant import require_known
 from cqctl_sim.plants import PLANTS
+
+# A single value is a range with no width.
+Span = Annotated[tuple[float, float], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v, v))]
 
 
 class Imperfections(Table):
@@ -31,7 +34,7 @@ class Setup(Table):
     """oscillator, pendulum, cartpole, car or heater."""
     physics: dict[str, float] = Field(default={})
     """Physical parameters that differ from the plant's own."""
-    start: dict[str, float | tuple[float, float]] = Field(default={})
+    start: dict[str, Span] = Field(default={})
     """Where episodes start, if not as usual: a value, or a range to draw from, for each named field."""
     imperfections: Imperfections = Imperfections()
 

@@ -23,9 +23,7 @@ def simulate(setup: Setup, seed: int = 0) -> "Simulation":
 class Simulation:
     def __init__(self, setup: Setup, seed: int) -> None:
         self.plant = PLANTS[setup.plant].changed(**setup.physics)
-        self._starts = np.array(
-            [np.broadcast_to(r, 2) for r in {**self.plant.starts, **setup.start}.values()]
-        )
+        self._starts = np.array(list({**self.plant.starts, **setup.start}.values()))
         self._motion, self._physics = self.plant.motion(), self.plant.record()
         self._rows = np.zeros((1, len(self.plant.fields)))
         self._actions = np.zeros((1, len(self.plant.safe)))

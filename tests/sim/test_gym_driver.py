@@ -1,0 +1,71 @@
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+
+from cqctl.errors import ConfigError, DriverError
+from tests.sim.presets import driver_for
+
+
+def test_samples_are_the_environments_own_from_the_loops_seed():
+    driver = driver_for("gym-pendulum", {"options": {"g": 5.0}}, loop={"h": 0.05, "seed": 7})
+    env = gymnasium.make("Pendulum-v1", g=5.0)
+    observation, reward = env.reset(seed=7)[0], 0.0
+    for torque in (2.0, -1.0, 0.5):
+        fields = dict(zip(("obs0", "obs1", "obs2"), observation.tolist(), strict=True))
+        assert driver.read(0.0) == fields | {"cost": -reward, "terminated": 0, "truncated": 0}
+        driver.write({"torque": torque})
+        observation, reward, *_ = env.step(np.array([torque], np.float32))
+    driver.reset()
+    assert driver.read(0.0)["obs2"] == env.reset()[0][2]
+
+
+def test_a_time_limit_marks_the_last_sample_as_truncated():
+    driver, ends = driver_for("gym-mountaincar", {"options": {"max_episode_steps": 3}}), []
+    for _ in range(3):
+        driver.write({"push": 2.0})
+        ends.append((driver.read(0.0)["terminated"], driver.read(0.0)["truncated"]))
+    assert ends == [(0, 0), (0, 0), (0, 1)]
+
+
+def test_a_write_after_the_last_sample_starts_a_new_episode():
+    driver = driver_for("gym-cartpole")
+    while not driver.read(0.0)["terminated"]:
+        driver.write({"push": 1.0})
+    assert driver.read(0.0)["angle"] < -0.2
+    driver.make_safe()
+    assert not driver.read(0.0)["terminated"]
+    assert abs(driver.read(0.0)["angle"]) <= 0.05
+
+
+ON_OFF = {"values": [0, 1], "safe": 0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"driver": {"env": "MountainCart-v0"}}, "driver.env: cannot make MountainCart-v0: .*MountainCar"),
+        ({"driver": {"options": {"wind": 1}}}, "driver.env: cannot make .*wind"),
+        ({"driver": {"env": "Blackjack-v1"}}, "driver.env: Blackjack-v1 observes Tuple"),
+        ({"driver": {"fields": ["position"]}}, "driver.fields: MountainCar-v0 observes 2 numbers"),
+        ({"driver": {"fields": ["position", "cost"]}}, "different names, other than cost"),
+        ({"driver": {"fields": ["x", "speed"]}}, "has no field position; choose from x, speed"),
+        ({"action": {"a": ON_OFF, "b": ON_OFF}}, r"takes Discrete\(3\). Give 1 \[action\]"),
+        ({"action": {"a": ON_OFF | {"safe": 0.5}}}, "action.a.safe: .* no action 0.5. .* from 0 to 2"),
+    ],
+)
+def test_a_config_that_does_not_fit_the_environment_is_refused(changes, message):
+    with pytest.raises(ConfigError, match=message):
+        driver_for("gym-mountaincar", **changes)
+
+
+def test_an_action_outside_a_discrete_space_is_named():
+    with pytest.raises(DriverError, match=r"action\.push\.values: MountainCar-v0 has no action -1"):
+        driver_for("gym-mountaincar").write({"push": -1.0})
+
+
+def test_a_missing_gymnasium_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    with pytest.raises(ConfigError, match="pip install gymnasium"):
+        driver_for("gym-pendulum")
