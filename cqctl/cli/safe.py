@@ -9,12 +9,14 @@ from cqctl.cli.options import rig_options, show
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
-from cqctl.errors import ConfigError
+from cqctl.errors import ConfigError, CqctlError
 from cqctl.runtime import rescue
-from cqctl.runtime.control_socket import NotRunning, ask
+from cqctl.runtime.control_socket import ask
 from cqctl.storage.last_config import last_config
 
 log = logging.getLogger(__name__)
+
+PATIENCE = 2.0  # s with a daemon that does not answer, before the plant is tried directly
 
 
 @click.command()
@@ -22,11 +24,12 @@ log = logging.getLogger(__name__)
 def safe(path: Path, state_dir: Path) -> None:
     """Send the safe action and `on_stop`. If a daemon is running, this is `stop`."""
     try:
-        ask(state_dir, "stop")
-    except NotRunning:
+        ask(state_dir, "stop", PATIENCE)
+    except CqctlError:
         driver = make_driver(_config(path, state_dir), path.resolve().parent)
-        driver.attach()
-        rescue.make_safe(driver)
+        if not driver.simulated:  # a simulation ended with its daemon
+            driver.attach()
+            rescue.make_safe(driver)
         sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
         show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
     else:

@@ -1,6 +1,7 @@
 """The commands that talk to a running daemon. They read no config, so a broken one cannot block a stop."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ from cqctl.cli import describe
 from cqctl.cli.options import rig_options, show
 from cqctl.errors import ConfigError
 from cqctl.runtime.control_socket import NotRunning, ask
+from cqctl.storage.state_dir import SERVICE_CONFIGS, SERVICE_STATES
 
 
 def _ask(path: Path, state_dir: Path, command: str, **arguments: object) -> dict[str, Any]:
     try:
         return ask(state_dir, command, **arguments)
     except NotRunning as error:
+        if state_dir.parent != SERVICE_STATES and os.path.exists(SERVICE_STATES / path.stem):  # noqa: PTH110
+            raise NotRunning(f"{error} The service's CONFIG is {SERVICE_CONFIGS / path.name}.") from None
         if not path.exists():
             raise ConfigError(f"{path}: there is no such file, and {error}") from None
         cure = "safe {}` sends the safe action without one" if command == "stop" else "run {}` starts one"

@@ -28,17 +28,17 @@ class _Wait:
     def __init__(self, holds: Callable[[], bool], duration: float, timeout: float, complaint: str) -> None:
         self._holds, self._duration, self._timeout, self._complaint = holds, duration, timeout, complaint
         self.active = False
-        self._began = self._held_since = math.inf
+        self.began = self._held_since = math.inf
 
     def begin(self, time: float) -> None:
         if not self.active:
-            self.active, self._began, self._held_since = True, time, math.inf
+            self.active, self.began, self._held_since = True, time, math.inf
 
     def is_over(self, time: float) -> bool:
         self._held_since = min(self._held_since, time) if self._holds() else math.inf
         if time - self._held_since >= self._duration - 1e-9:
             self.active = False
-        elif time - self._began > self._timeout:
+        elif time - self.began > self._timeout:
             raise Fault(self._complaint)
         return not self.active
 
@@ -74,7 +74,6 @@ class Episodes:
             self._settling = _Wait(lambda: not values[self._failure], 0.0, timeout, complaint)
         self.end = End.NONE  # what arriving at the present sample teaches
         self.jumps = False  # the next sample starts afresh
-        self._terminated = False
         self.restart()
 
     def restart(self) -> None:
@@ -84,19 +83,18 @@ class Episodes:
 
     def judge(self, sample: Sample) -> None:
         values = self._values
-        self._terminated = bool(sample.get("terminated"))
-        self.jumps = self._terminated or bool(sample.get("truncated"))
+        terminated = bool(sample.get("terminated"))
+        self.jumps = terminated or bool(sample.get("truncated"))
         if values[self._failure] or values[self._recover] or values[self._trip]:
             self.end = End.FAILURE
         elif values[self._success]:
             self.end = End.SUCCESS
         else:
-            self.end = End.FAILURE if self._terminated else End.NONE
+            self.end = End.FAILURE if terminated else End.NONE
 
     def turn(self, time: float) -> Turn:
         """After `judge`, in a driving mode. Raises Fault."""
         values, recovery, settling = self._values, self._recovery, self._settling
-        was_waiting = recovery.active or settling.active
         if settling.active and settling.is_over(time) and self._always_settles:
             self._signals.restart()
         if self._began is None and not settling.active:
@@ -106,20 +104,21 @@ class Episodes:
         is_over = self._began is not None and (
             arrived or values[self._failure] or time - self._began >= self._time_limit
         )
-        if (is_over or self.jumps) and self._finish(time):
-            return Turn.RESET
+        if is_over or self.jumps:
+            self._counts[Count.SUCCESSES] += self.end is End.SUCCESS and bool(arrived)
+            if self._finish(time):
+                return Turn.RESET
         if values[self._recover] and not recovery.active:
             self._counts[Count.RECOVERIES] += 1
             recovery.begin(time)
         if (recovery.active and not recovery.is_over(time)) or settling.active or self.jumps:
-            return Turn.FALLBACK if was_waiting or self.jumps else Turn.TAKEOVER
+            return Turn.TAKEOVER if time in (recovery.began, settling.began) else Turn.FALLBACK
         return Turn.POLICY
 
     def _finish(self, time: float) -> bool:
         """End the episode. True if the driver reset the plant."""
         self._counts[Count.EPISODES] += 1
-        if self.end:
-            self._counts[Count.SUCCESSES if self.end is End.SUCCESS else Count.FAILURES] += 1
+        self._counts[Count.FAILURES] += self.end is End.FAILURE
         self._instant_ends = self._instant_ends + 1 if self._began == time else 0
         if self._instant_ends >= MOST_INSTANT_ENDS:
             raise Fault(

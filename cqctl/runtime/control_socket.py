@@ -23,10 +23,10 @@ class NotRunning(CqctlError):
     pass
 
 
-def ask(folder: Path, command: str, **arguments: object) -> dict[str, Any]:
+def ask(folder: Path, command: str, timeout: float = TIMEOUT, /, **arguments: object) -> dict[str, Any]:
     try:
         with _address(folder) as address, socket.socket(socket.AF_UNIX) as client:
-            client.settimeout(TIMEOUT)
+            client.settimeout(timeout)
             client.connect(address)
             client.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")
             with client.makefile("rb") as replies:
@@ -36,7 +36,7 @@ def ask(folder: Path, command: str, **arguments: object) -> dict[str, Any]:
     except PermissionError:
         raise CqctlError(f"{folder / NAME}: only the daemon's user and group may use it.") from None
     except TimeoutError:
-        raise CqctlError(f"the daemon in {folder} did not answer in {TIMEOUT:g} s.") from None
+        raise CqctlError(f"the daemon in {folder} did not answer in {timeout:g} s.") from None
     if "error" in reply:
         raise (ConfigError if reply["exit_status"] == ConfigError.exit_status else CqctlError)(reply["error"])
     return reply

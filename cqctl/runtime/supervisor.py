@@ -16,6 +16,7 @@ from cqctl.control.modes import HALTED, Event, Mode, Standing
 from cqctl.errors import CqctlError
 from cqctl.runtime import commands, rescue
 from cqctl.runtime.child import Child
+from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.control_socket import ControlServer
 from cqctl.runtime.exits import ExitRequest, hold_exit_signals
 from cqctl.runtime.extent import Extent
@@ -94,7 +95,7 @@ class Supervisor:
             silence = parts.loop_pulse.silence(now := monotonic())
             if silence > self._patience:
                 return f"the loop hung for over limits.hang_time = {parts.timing.hang:g} s, and was killed"
-            if silence == 0:
+            if silence <= parts.longest_read + LONGEST_REST:
                 self._notifier.feed_watchdog(now)
             if not link.is_closed:
                 self._drain()

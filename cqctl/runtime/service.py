@@ -1,0 +1,77 @@
+"""What installing a rig as a systemd service writes and runs."""
+
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cqctl.config.schema import Config
+from cqctl.errors import ConfigError
+from cqctl.storage.checkpoint import NEWEST, load_checkpoint
+from cqctl.storage.state_dir import SERVICE_CONFIGS, SERVICE_STATES
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+UNITS = Path("/etc/systemd/system")
+STOCK_COMMAND = "/usr/local/bin/cqctl"
+
+
+@dataclass(frozen=True)
+class Installation:
+    unit: str
+    config: Path
+    files: dict[Path, bytes]
+    users_files: set[Path]  # those among them that may hold the owner's edits
+    commands: list[list[str]]
+
+
+def installation(path: Path, config: Config, state_dir: Path, mode: str, root: Path) -> Installation:
+    """Paths are those of the target system, which is at `root` for now."""
+    name = path.stem
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+        raise ConfigError(
+            f"{path}: a service's name is made of letters, digits, _, . and -. Rename the file."
+        )
+    unit, installed = f"cqctl@{name}.service", SERVICE_CONFIGS / f"{name}.toml"
+    users_files = {installed: path.read_bytes()}
+    module = path.with_name(str(config.driver["kind"]).partition(":")[0] + ".py")
+    if ":" in config.driver["kind"] and module.exists():
+        users_files[SERVICE_CONFIGS / module.name] = module.read_bytes()
+    files = {
+        UNITS / "cqctl@.service": (DEPLOY / "cqctl@.service")
+        .read_text()
+        .replace(STOCK_COMMAND, _command())
+        .encode(),
+        UNITS / f"{unit}.d" / "mode.conf": f"[Service]\nEnvironment=CQCTL_MODE={mode}\n".encode(),
+        Path("/etc/udev/rules.d/70-cqctl.rules"): (DEPLOY / "70-cqctl.rules").read_bytes(),
+        Path("/etc/sysusers.d/cqctl.conf"): (DEPLOY / "cqctl.sysusers").read_bytes(),
+        **users_files,
+    }
+    # The service goes on from what the rig has learnt so far, unless it has learnt something itself.
+    if not any(under(root, SERVICE_STATES / name).glob("checkpoint*")) and (
+        learnt := load_checkpoint(state_dir)
+    ):
+        files[SERVICE_STATES / name / NEWEST] = learnt.path.read_bytes()
+    if root == Path("/"):
+        commands = [["systemd-sysusers"], ["udevadm", "control", "--reload"], ["systemctl", "daemon-reload"]]
+        commands.append(["systemctl", "enable", unit])
+    else:
+        commands = [["systemd-sysusers", f"--root={root}"], ["systemctl", f"--root={root}", "enable", unit]]
+    return Installation(unit, installed, files, set(users_files), commands)
+
+
+def under(root: Path, path: Path) -> Path:
+    return root / path.relative_to("/")
+
+
+def closed_folders() -> Iterator[Path]:
+    """Folders on the way to this cqctl that the service's user cannot enter."""
+    folders = {*Path(sys.executable).parents, *Path(sys.executable).resolve().parents, *DEPLOY.parents}
+    return (folder for folder in sorted(folders) if not folder.stat().st_mode & stat.S_IXOTH)
+
+
+def _command() -> str:
+    if re.search(r"""["'\\\x00-\x1f\x7f]""", sys.executable):
+        raise ConfigError(f"systemd cannot run {sys.executable!r}. Install cqctl under a plainer path.")
+    return f'"{sys.executable.replace("%", "%%")}" -P -m cqctl'
