@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, Generic, Literal, TypeVar
 
@@ -46,6 +46,7 @@ class Rig:
     safe: Action  # every action's safe value, in the config's order
     expiry: float  # seconds after which a plant that can should drop an action for its safe one
     seed: int = 0
+    values: Mapping[str, Sequence[float]] = field(default_factory=dict)  # that each action chooses among
 
 
 class Table(BaseModel):

@@ -29,6 +29,7 @@ def make_driver(config: Config, folder: Path | None = None) -> Driver[Any]:
         # An action outlives the bad ticks through which it is meant to hold.
         expiry=timing(config).blind + config.loop.h,
         seed=config.loop.seed,
+        values={name: action.values for name, action in config.action.items()},
     )
     return driver_class(settings, rig)
 

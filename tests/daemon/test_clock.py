@@ -1,0 +1,68 @@
+import pytest
+
+from cqctl.runtime.clock import PlantClock, WallClock
+from tests.control.bench import SILENCE
+
+
+class Time:
+    """Virtual: each look at it costs a microsecond, and each sleep overshoots."""
+
+    def __init__(self, overshoot=60e-6):
+        self.value, self.slept, self._overshoot = 100.0, 0.0, overshoot
+
+    def now(self):
+        self.value += 1e-6
+        return self.value
+
+    def rest(self, timeout):
+        self.slept += timeout
+        self.value += timeout and timeout + self._overshoot
+
+    def piece(self):
+        self.value += 30e-6
+        return 1000
+
+
+def started(h, time):
+    clock = WallClock(h, time.rest, time.now)
+    clock.start()
+    return clock
+
+
+@pytest.mark.parametrize("h", [0.0001, 0.001, 0.2])
+def test_ticks_keep_their_slots_while_planning_fills_the_gaps(h):
+    time = Time()
+    clock = started(h, time)
+    for index in range(1, 60):
+        assert clock.plan(time.piece) * 30e-6 > 0.45 * h
+        clock.next_sample(lambda deadline: {})
+        assert clock.index == index
+        assert time.value == pytest.approx(100 + index * h, abs=3e-6)
+    assert h < 0.001 or time.slept > 0.06 * 59 * h  # or the kernel would throttle the loop
+
+
+def test_after_a_stall_the_missed_slots_are_skipped_and_the_phase_is_kept():
+    time = Time()
+    clock = started(0.01, time)
+    time.value += 0.057
+    clock.next_sample(lambda deadline: {})
+    assert (clock.index, clock.is_late, clock.lateness) == (5, True, pytest.approx(0.047, abs=1e-5))
+    clock.next_sample(lambda deadline: {})
+    assert (clock.index, clock.is_late, time.value) == (6, False, pytest.approx(100.06, abs=1e-5))
+
+
+def test_the_spin_shrinks_to_what_the_machine_needs():
+    time = Time()
+    clock, late = started(0.001, time), 0
+    for tick in range(20_000):
+        time.slept *= tick != 19_000
+        clock.next_sample(lambda deadline: {})
+        late += clock.lateness > 5e-6
+    assert 0.9 < time.slept < 0.95
+    assert late < 40
+
+
+def test_on_the_plants_clock_silence_is_no_tick_and_planning_gets_its_share():
+    clock, samples = PlantClock(250, lambda timeout: None), iter([SILENCE, SILENCE, {"x": 1}])
+    assert (clock.next_sample(lambda deadline: next(samples)), clock.index) == ({"x": 1}, 1)
+    assert sum(clock.plan(lambda: 1000) for _ in range(40)) == 10

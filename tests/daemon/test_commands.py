@@ -1,0 +1,182 @@
+import json
+import os
+import pty
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import cqctl as package
+from cqctl.learning.counters import COUNTERS
+from cqctl.storage.checkpoint import load_checkpoint
+from tests.daemon.plants import DRIVER
+from tests.daemon.process import CQCTL, Rig, cqctl, until
+
+
+def test_the_demo_learns():
+    result = json.loads(cqctl("demo", "--json").stdout)
+    assert result["after"] < 0.8 * result["before"]
+
+
+def test_init_check_run_and_go_on(tmp_path):
+    assert cqctl("init", "oscillator", cwd=tmp_path).returncode == 0
+    assert "exists" in cqctl("init", "oscillator", cwd=tmp_path).stderr
+    assert "is valid" in cqctl("check", "oscillator.toml", cwd=tmp_path).stdout
+    first, second = (
+        json.loads(cqctl("run", "oscillator.toml", *extent, "--json", cwd=tmp_path).stdout)
+        for extent in (["--steps", 5], ["--duration", 0.25])
+    )
+    assert (first["ticks"], first["mode"], first["fault"]) == (5, "learn", None)
+    assert second["updates"] > first["updates"] > 0
+    assert set(first["lateness_us"]) == set(first["response_us"]) == {"p50", "p99", "p999", "max"}
+    assert set(package.load(tmp_path / "oscillator.state").act({"y1": 0.2, "y2": 0.3})) == {"u"}
+
+
+def test_a_misspelt_key_is_status_2_and_loses_nothing(rig):
+    rig.configure(driver=DRIVER)("run", "--steps", 5)
+    before = (rig.state / "checkpoint.npz").read_bytes()
+    for changes, words in [({"loop": {"hh": 1}}, "loop.hh is not a key"), ({"loop": {"h": 0.0286}}, "loop.h is")]:
+        for command in ("check", "run"):
+            assert words in rig.configure(driver=DRIVER, **changes)(command, status=2)["error"]
+    assert (rig.state / "checkpoint.npz").read_bytes() == before
+
+
+def test_check_warns_of_hardware_with_no_trip(rig):
+    assert "limits.trip" in rig.configure(driver=DRIVER)("check")["warnings"][0]
+    assert rig.configure(driver=DRIVER, limits={"trip": "x > 2"})("check")["warnings"] == []
+
+
+def test_a_driver_beside_the_config_is_found_and_its_prints_stay_out_of_the_json(rig, tmp_path):
+    source = "from tests.daemon.plants import Integrator\nclass Mine(Integrator):\n def open(self): print(1, flush=True)\n"
+    (tmp_path / "my_driver.py").write_text(source)
+    assert rig.configure(driver={"kind": "my_driver:Mine"})("run", "--steps", 3)["ticks"] == 3
+
+
+def test_on_the_plants_clock_a_run_is_reproducible_whatever_the_checkpoints(tmp_path, rig):
+    tables = []
+    for interval in (0.01, 1000):
+        changes = {"loop": {"clock": "plant"}, "learning": {"planning": True}, "checkpoint": {"interval": interval}}
+        rig.configure(driver=DRIVER, **changes)
+        assert rig("run", "--duration", 60, "--state-dir", tmp_path / str(interval))["ticks"] == 3000
+        tables.append(package.load(tmp_path / str(interval)).q)
+    assert (tmp_path / "0.01" / "checkpoint.previous.npz").exists()
+    assert np.array_equal(*tables)
+
+
+def test_a_stop_outlives_restarts_until_armed(rig):
+    rig.configure(driver=DRIVER).start()
+    assert rig("stop")["mode"] == "safe"
+    assert rig("mode", "frozen")["mode"] == "safe"
+    assert rig.end()[0] == 0
+    halted = rig("run", "--steps", 5, "--mode", "learn")
+    assert (halted["mode"], halted["switches"]) == ("safe", 0)
+    assert "will not move" in halted["stderr"]
+    assert rig("run", "--steps", 2, "--arm")["mode"] == "frozen"
+    assert rig("run", "--steps", 2)["mode"] == "frozen"
+
+
+def test_a_fault_outlives_restarts_and_is_status_3(rig):
+    rig.configure(driver=DRIVER, parameters={"most": 0.1}, limits={"trip": "x > most"})
+    cause = rig("run", "--steps", 3, status=3)["fault"]
+    assert cause.startswith("limits.trip")
+    assert rig.start().status()["fault"] == cause
+    assert "still past limits.trip" in rig("arm", status=1)["error"]
+    rig("set", "most=5")
+    assert rig("arm")["mode"] == "learn"
+    assert rig.end()[0] == 0
+    assert rig("run", "--steps", 2)["mode"] == "learn"
+
+
+def test_starting_in_safe_sets_no_latch(rig):
+    assert rig.configure(driver=DRIVER)("run", "--steps", 2, "--mode", "safe")["mode"] == "safe"
+    assert rig("run", "--steps", 2)["mode"] == "learn"
+
+
+def test_an_unreadable_latch_keeps_the_rig_still(rig):
+    rig.state.mkdir()
+    (rig.state / "latch.json").write_text("")
+    assert "latch.json" in rig.configure(driver=DRIVER)("run", "--steps", 2, status=3)["fault"]
+
+
+def test_after_a_crash_little_is_lost_nothing_moves_and_no_stale_file_blocks_the_start(rig):
+    rig.configure(driver=DRIVER, checkpoint={"interval": 0.05}).start()
+    updates = rig.until(lambda status: status["updates"] > 5)["updates"]
+    until(lambda: (rig.state / "checkpoint.npz").exists() and _saved(rig) >= updates)
+    os.kill(rig.loop_pid, signal.SIGSTOP)
+    rig.process.kill()
+    os.kill(rig.loop_pid, signal.SIGKILL)
+    rig.end(None)
+    assert "no daemon" in rig("status", status=1)["error"]
+    after = rig("run", "--steps", 3, status=3)
+    assert (after["fault"], after["switches"]) == ("the last run did not exit cleanly", 0)
+    assert after["updates"] >= updates
+
+
+def _saved(rig):
+    return load_checkpoint(rig.state).arrays["counters"].view(COUNTERS)["updates"][0]
+
+
+def test_set_is_validated_and_kept_until_the_config_says_otherwise(rig):
+    changes = {"driver": DRIVER, "objective": {"cost": "abs(x - goal)"}}
+    rig.configure(parameters={"goal": 0}, **changes).start()
+    assert "Did you mean goal?" in rig("set", "gaol=1", status=2)["error"]
+    assert "finite number" in rig("set", "goal=nan", status=2)["error"]
+    assert rig("set", "goal=-0.5")["parameters"] == {"goal": -0.5}
+    rig.end()
+    assert rig("run", "--steps", 1)["parameters"] == {"goal": -0.5}
+    assert rig.configure(parameters={"goal": 0.2}, **changes)("run", "--steps", 1)["parameters"] == {"goal": 0.2}
+
+
+def test_one_daemon_a_state_directory_however_long_its_path(tmp_path, rig):
+    (deep := tmp_path / ("d" * 150)).mkdir()
+    with Rig(deep) as rig:
+        rig.configure(driver=DRIVER).start()
+        assert "in use" in rig("run", status=1)["error"]
+        assert "learn" in cqctl("status", rig.config).stdout
+
+
+def test_the_socket_is_for_owner_and_group_and_outlasts_rubbish(rig):
+    rig.configure(driver=DRIVER).start()
+    path = rig.state / "control.sock"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o660
+    with socket.socket(socket.AF_UNIX) as idle:
+        idle.connect(str(path))
+        for request in (b"\xff\n", b"[]\n", b'{"command": "exit"}\n', b'{"command": "mode", "mode": "fault"}\n'):
+            with socket.socket(socket.AF_UNIX) as client:
+                client.connect(str(path))
+                client.sendall(request)
+                assert "error" in json.loads(client.recv(9999))
+        rig.config.write_text("broken")
+        assert rig("stop")["mode"] == "safe"
+
+
+def test_a_short_stall_is_no_fault_and_no_burst(rig):
+    rig.configure(driver=DRIVER).start()
+    os.kill(rig.loop_pid, signal.SIGSTOP)
+    time.sleep(0.2)
+    os.kill(rig.loop_pid, signal.SIGCONT)
+    assert rig.until(lambda status: status["missed"] >= 5)["mode"] == "learn"
+
+
+def test_progress_is_drawn_on_a_terminal(rig):
+    rig.configure(driver=DRIVER)
+    master, slave = pty.openpty()
+    command = [CQCTL, "run", rig.config, "--duration", "1"]
+    subprocess.run(command, stdout=slave, stderr=slave, check=True, env=os.environ | {"TERM": "xterm"})
+    screen = os.read(master, 1 << 16).decode(errors="replace")
+    assert "\x1b[" in screen
+    assert "ticks" in screen
+
+
+@pytest.mark.parametrize("command", ["--help", "status", "stop", "safe", "check"])
+def test_the_quick_commands_do_not_load_numba(rig, command):
+    rig.configure(driver=DRIVER)
+    arguments = [sys.executable, "-X", "importtime", "-m", "cqctl", command, rig.config]
+    imports = subprocess.run(arguments, capture_output=True, text=True, check=False).stderr
+    assert "click" in imports
+    assert "numba" not in imports

@@ -1,0 +1,71 @@
+"""A disk that is full, read-only or stalled never stops control or delays a stop."""
+
+import contextlib
+import fcntl
+import os
+import resource
+
+import pytest
+
+from cqctl.storage.checkpoint import load_checkpoint
+from tests.daemon.plants import DRIVER
+from tests.daemon.process import until
+
+OFTEN = {"driver": DRIVER, "checkpoint": {"interval": 0.02}}
+
+
+def limit_files(rig, size):
+    """Writes past this size fail, as on a full disk, even for root."""
+    resource.prlimit(rig.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def assert_goes_on(rig):
+    ticks = rig.status()["ticks"]
+    assert rig.until(lambda status: status["ticks"] > ticks + 15)["mode"] == "learn"
+
+
+def test_a_full_disk_is_reported_once_and_saving_resumes(rig):
+    rig.configure(**OFTEN).start()
+    rig.until(lambda status: status["checkpoint_age"] is not None)
+    limit_files(rig, 1000)
+    assert "checkpoint" in rig.until(lambda status: status["storage_error"])["storage_error"]
+    assert_goes_on(rig)
+    assert not load_checkpoint(rig.state).damaged
+    limit_files(rig, resource.RLIM_INFINITY)
+    rig.until(lambda status: status["storage_error"] is None)
+    assert rig.log.read_text().count("cannot write") == 1
+
+
+def test_a_stop_that_cannot_be_written_still_keeps_a_restart_from_moving(rig):
+    rig.configure(**OFTEN).start()
+    limit_files(rig, 0)
+    assert rig("stop")["mode"] == "safe"
+    rig.end()
+    assert rig("run", "--steps", 3, status=3)["switches"] == 0
+
+
+def test_a_stalled_disk_delays_no_command(rig):
+    rig.state.mkdir()
+    os.mkfifo(rig.state / ".checkpoint.npz.draft")  # opening it blocks, as a dead disk does
+    rig.configure(**OFTEN).start()
+    assert_goes_on(rig)
+    assert rig("stop")["mode"] == "safe"
+    assert rig.status()["checkpoint_age"] is None
+
+
+def test_a_log_that_nobody_reads_delays_no_command(rig):
+    reader, writer = os.pipe()
+    rig.configure(**OFTEN, limits={"hang_time": 3}).start(stderr=writer)
+    stuffer = os.open(f"/proc/self/fd/{writer}", os.O_WRONLY | os.O_NONBLOCK)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(stuffer, b"x")
+    assert [rig(command)["mode"] for command in ("stop", "arm", "stop", "arm")] == ["safe", "learn"] * 2
+    assert_goes_on(rig)
+    for descriptor in (reader, writer, stuffer):
+        os.close(descriptor)
+
+
+def test_a_state_directory_that_cannot_be_made_is_named(rig):
+    rig.configure(driver=DRIVER)
+    assert "writable --state-dir" in rig("run", "--state-dir", "/proc/none", status=1)["error"]

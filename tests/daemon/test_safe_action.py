@@ -1,0 +1,155 @@
+"""What the device itself sees."""
+
+import math
+import os
+import signal
+
+import pytest
+
+from tests.daemon.devices import ALWAYS_ON, POISON, SAFE, PtyDevice, ZmqDevice
+from tests.daemon.process import until
+from tests.tables import merged
+
+CLEAN = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+
+
+@pytest.fixture(params=[PtyDevice, ZmqDevice], ids=["pty", "zmq"])
+def device(request, tmp_path):
+    with request.param(tmp_path) as device:
+        yield device
+
+
+def drive(rig, device, **changes):
+    rig.configure(**merged(ALWAYS_ON | {"driver": device.driver}, changes)).start()
+    until(device.is_driven)
+
+
+def assert_stays_safe(device):
+    actions = device.actions
+    assert set(actions[max(i for i, action in enumerate(actions) if action != SAFE) + 1 :]) == {SAFE}
+    if isinstance(device, PtyDevice):
+        until(lambda: device.commands[-1] == "DISABLE")
+
+
+@pytest.mark.parametrize("target", ["supervisor", "loop"])
+@pytest.mark.parametrize("number", CLEAN, ids=lambda number: number.name)
+def test_a_clean_exit_is_safe_saves_and_sets_no_latch(rig, device, number, target):
+    drive(rig, device)
+    os.kill(rig.loop_pid if target == "loop" else rig.process.pid, number)
+    status, report = rig.end(None)
+    until(device.is_safe)
+    assert_stays_safe(device)
+    assert (status, report["mode"]) == (0, "learn")
+    assert not {"running", "latch.json"} & {path.name for path in rig.state.iterdir()}
+    assert (rig.state / "checkpoint.npz").exists() == (report["updates"] > 0)
+
+
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "killed by signal 9"), (signal.SIGSTOP, "hung")])
+def test_the_supervisor_makes_the_plant_safe_for_a_dead_or_hung_loop(rig, device, number, cause):
+    drive(rig, device, limits={"hang_time": 1})
+    os.kill(rig.loop_pid, number)
+    status, report = rig.end(None)
+    until(device.is_safe)
+    assert_stays_safe(device)
+    assert status == 3
+    assert cause in report["fault"]
+    assert cause in (rig.state / "latch.json").read_text()
+
+
+def test_the_loop_makes_the_plant_safe_for_a_dead_supervisor(rig, device):
+    drive(rig, device)
+    rig.end(signal.SIGKILL)
+    until(device.is_safe)
+    assert_stays_safe(device)
+    assert "did not exit cleanly" in rig("run", "--steps", 3, status=3)["fault"]
+    assert_stays_safe(device)
+
+
+def test_the_loop_makes_the_plant_safe_for_a_hung_supervisor(rig, device):
+    drive(rig, device, limits={"hang_time": 1})
+    rig.process.send_signal(signal.SIGSTOP)
+    until(device.is_safe)
+    rig.process.send_signal(signal.SIGCONT)
+    assert "supervisor hung" in rig.until(lambda status: status["fault"])["fault"]
+    assert_stays_safe(device)
+
+
+def test_an_exception_in_the_driver_is_safe_and_named(rig, device):
+    drive(rig, device, driver={"kind": device.faulty})
+    device.x = POISON
+    status, report = rig.end(None)
+    until(device.is_safe)
+    assert_stays_safe(device)
+    assert status == 3
+    assert "RuntimeError: the driver has a bug (in read" in report["fault"]
+
+
+@pytest.mark.parametrize(("x", "cause"), [(None, "no good sample"), (math.nan, "finite"), (3, "limits.trip")])
+def test_a_fault_is_safe_until_armed(rig, device, x, cause):
+    drive(rig, device, limits={"blind_time": 0.7})
+    device.x = x
+    until(device.is_safe)
+    before = rig.until(lambda status: status["fault"])
+    assert cause in before["fault"]
+    device.x = 0.25
+    after = rig.until(lambda status: status["signals"]["x"] == 0.25 and status["ticks"] > before["ticks"] + 5)
+    assert (after["mode"], after["updates"]) == ("fault", before["updates"])
+    assert_stays_safe(device)
+    assert rig.log.read_text().count("Fault") == 1
+    rig("arm")
+    until(device.is_driven)
+    assert device.commands in ([], ["ENABLE", "DISABLE", "ENABLE"])
+
+
+def test_safe_stops_a_running_daemon_and_works_without_one_even_on_a_broken_config(rig, device):
+    drive(rig, device)
+    assert rig("safe")["by"] == "daemon"
+    until(device.is_safe)
+    rig("arm")
+    until(device.is_driven)
+    for pid in (rig.process.pid, rig.loop_pid):
+        os.kill(pid, signal.SIGSTOP)
+    for pid in (rig.loop_pid, rig.process.pid):
+        os.kill(pid, signal.SIGKILL)
+    rig.end(None)
+    assert device.is_driven()
+    rig.config.write_text("[loop\n")
+    assert rig("safe")["action"] == {"u": SAFE}
+    until(device.is_safe)
+
+
+def test_no_first_sample_is_a_named_fault_with_the_safe_action(rig, tmp_path):
+    with PtyDevice(tmp_path) as device:
+        device.x = None
+        rig.configure(**merged(ALWAYS_ON, {"driver": device.driver, "limits": {"start_time": 0.2}}))
+        report = rig("run", "--steps", 3, status=3)
+        until(device.is_safe)
+    assert "no first sample" in report["fault"]
+    assert (set(device.actions), report["updates"]) == ({SAFE}, 0)
+
+
+def test_another_device_on_the_port_gets_no_action(rig, tmp_path):
+    with PtyDevice(tmp_path) as device:
+        device.x = "ERROR"
+        rig.configure(driver=device.driver, limits={"start_time": 0.5})
+        assert "ERROR" in rig("run", status=1)["error"]
+    assert device.heard == []
+    assert not (rig.state / "running").exists()
+
+
+def test_observe_never_writes(rig, tmp_path):
+    with PtyDevice(tmp_path) as device:
+        device.x = "0.5,1"
+        rig.configure(driver=device.driver | {"fields": ["x", "u"]})
+        assert rig("run", "--mode", "observe", "--steps", 20)["updates"] > 0
+    assert device.heard == []
+
+
+def test_a_missing_port_is_named(rig, tmp_path):
+    rig.configure(driver={"kind": "serial", "port": str(tmp_path / "ttyACM9")})
+    assert "ttyACM9" in rig("run", status=1)["error"]
+
+
+def test_a_dead_endpoint_is_named(rig, tmp_path):
+    rig.configure(driver={"kind": "zmq", "connect": f"ipc://{tmp_path}/nobody"}, limits={"start_time": 0.2})
+    assert "nobody" in rig("run", "--steps", 2, status=3)["fault"]

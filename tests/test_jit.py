@@ -1,0 +1,38 @@
+"""Each start is a process of its own, as the cache is for the next start."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+CALLER = "from cqctl.jit import kernel\nfrom callee import inner\n@kernel\ndef outer():\n    return inner()\n"
+CALLEE = "from cqctl.jit import kernel\n@kernel\ndef inner():\n    return {}\n"
+START = "from caller import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "callee.py").write_text(CALLEE.format(1))
+
+    def run(cache=tmp_path / "cache"):
+        environment = os.environ | {"CACHE_DIRECTORY": str(cache)}
+        return subprocess.check_output(
+            [sys.executable, "-Bc", START], cwd=tmp_path, env=environment, text=True
+        ).split()
+
+    return run
+
+
+def test_the_cache_is_used_until_a_callee_changes_and_mends_itself(start, tmp_path):
+    assert [start(), start()] == [["1", "0"], ["1", "1"]]
+    (tmp_path / "callee.py").write_text(CALLEE.format(2))
+    assert start() == ["2", "0"]
+    for path in tmp_path.glob("cache/*/*"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert [start(), start()] == [["2", "0"], ["2", "1"]]
+
+
+def test_no_writable_cache_folder_is_needed(start):
+    assert start("/dev/null/cache") == ["1", "0"]
