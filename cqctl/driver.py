@@ -70,6 +70,7 @@ class Driver(ABC, Generic[SettingsT]):
 
     Settings: ClassVar[type[Table]] = Table  # the keys of [driver], other than `kind`
     simulated: ClassVar[bool] = False  # true where no hardware can be behind it
+    passive: bool = True  # false where it must send an action to get a sample, which rules out mode observe
 
     def __init__(self, settings: SettingsT, rig: Rig) -> None:
         """Touch nothing yet. Raise ConfigError where the settings do not suit the rig."""

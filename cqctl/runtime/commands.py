@@ -6,7 +6,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from cqctl.config.messages import suggestion
 from cqctl.config.schema import Config
-from cqctl.driver import Table
+from cqctl.driver import Driver, Table
 from cqctl.errors import ConfigError
 
 
@@ -27,7 +27,7 @@ class _Set(Table):
 _REQUEST: TypeAdapter[Table] = TypeAdapter(Annotated[_Plain | _Mode | _Set, Field(discriminator="command")])
 
 
-def checked(request: dict[str, Any], config: Config) -> tuple[str, dict[str, Any]]:
+def checked(request: dict[str, Any], config: Config, driver: Driver[Any]) -> tuple[str, dict[str, Any]]:
     """The command and its arguments."""
     try:
         arguments = _REQUEST.validate_python(request).model_dump()
@@ -37,4 +37,10 @@ def checked(request: dict[str, Any], config: Config) -> tuple[str, dict[str, Any
     for name in arguments.get("parameters", ()):
         if name not in config.parameters:
             raise ConfigError(f"{name} is not in [parameters]. {suggestion(name, config.parameters)}")
+    refuse_unless_possible(arguments.get("mode"), driver)
     return arguments.pop("command"), arguments
+
+
+def refuse_unless_possible(mode: str | None, driver: Driver[Any]) -> None:
+    if mode == "observe" and not driver.passive:
+        raise ConfigError("mode observe sends no action, but this rig gives a sample only in reply to one.")

@@ -10,6 +10,7 @@ from cqctl.config.schema import Config
 from cqctl.control.modes import HALTED, Event, Mode, Standing
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
+from cqctl.runtime.commands import refuse_unless_possible
 from cqctl.runtime.parts import Parts
 from cqctl.runtime.supervisor import Supervisor
 from cqctl.storage.conditions import conditions_of
@@ -28,6 +29,7 @@ def daemon(
         found = read_latch(folder)
         latch = found.model_copy(update={"halted": None, "fault": None}) if arm else found
         standing = first_standing(latch, mode)
+        refuse_unless_possible(standing.selected, driver)
         parts = Parts(config, driver, standing, latch.parameters(config.parameters))
         try:
             if resume(folder, parts.agent, conditions_of(config, parts.problem)):

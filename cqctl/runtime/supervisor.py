@@ -178,7 +178,7 @@ class Supervisor:
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         """One command, from any thread but the watching one. Returns the status after it."""
-        command, arguments = commands.checked(request, self.parts.config)
+        command, arguments = commands.checked(request, self.parts.config, self.parts.driver)
         if command != "status":
             self._child.command(command, **arguments)
         return self.status()

@@ -73,7 +73,9 @@ class PtyDevice(Device):
             if select.select([self._master], [], [], max(0, due - time.monotonic()))[0]:
                 *lines, pending = (pending + os.read(self._master, 4096)).split(b"\n")
                 for line in filter(None, map(bytes.strip, lines)):
-                    self.heard.append((time.monotonic(), float(line[2:]) if line[:2] == b"U " else line.decode()))
+                    self.heard.append(
+                        (time.monotonic(), float(line[2:]) if line[:2] == b"U " else line.decode())
+                    )
         os.close(self._master)
         os.close(self._slave)
 

@@ -40,7 +40,10 @@ def test_init_check_run_and_go_on(tmp_path):
 def test_a_misspelt_key_is_status_2_and_loses_nothing(rig):
     rig.configure(driver=DRIVER)("run", "--steps", 5)
     before = (rig.state / "checkpoint.npz").read_bytes()
-    for changes, words in [({"loop": {"hh": 1}}, "loop.hh is not a key"), ({"loop": {"h": 0.0286}}, "loop.h is")]:
+    for changes, words in [
+        ({"loop": {"hh": 1}}, "loop.hh is not a key"),
+        ({"loop": {"h": 0.0286}}, "loop.h is"),
+    ]:
         for command in ("check", "run"):
             assert words in rig.configure(driver=DRIVER, **changes)(command, status=2)["error"]
     assert (rig.state / "checkpoint.npz").read_bytes() == before
@@ -52,7 +55,8 @@ def test_check_warns_of_hardware_with_no_trip(rig):
 
 
 def test_a_driver_beside_the_config_is_found_and_its_prints_stay_out_of_the_json(rig, tmp_path):
-    source = "from tests.daemon.plants import Integrator\nclass Mine(Integrator):\n def open(self): print(1, flush=True)\n"
+    source = "from tests.daemon.plants import Integrator\nclass Mine(Integrator):\n"
+    source += "    def open(self): print('hello', flush=True)\n"
     (tmp_path / "my_driver.py").write_text(source)
     assert rig.configure(driver={"kind": "my_driver:Mine"})("run", "--steps", 3)["ticks"] == 3
 
@@ -60,7 +64,11 @@ def test_a_driver_beside_the_config_is_found_and_its_prints_stay_out_of_the_json
 def test_on_the_plants_clock_a_run_is_reproducible_whatever_the_checkpoints(tmp_path, rig):
     tables = []
     for interval in (0.01, 1000):
-        changes = {"loop": {"clock": "plant"}, "learning": {"planning": True}, "checkpoint": {"interval": interval}}
+        changes = {
+            "loop": {"clock": "plant"},
+            "learning": {"planning": True},
+            "checkpoint": {"interval": interval},
+        }
         rig.configure(driver=DRIVER, **changes)
         assert rig("run", "--duration", 60, "--state-dir", tmp_path / str(interval))["ticks"] == 3000
         tables.append(package.load(tmp_path / str(interval)).q)
@@ -129,7 +137,9 @@ def test_set_is_validated_and_kept_until_the_config_says_otherwise(rig):
     assert rig("set", "goal=-0.5")["parameters"] == {"goal": -0.5}
     rig.end()
     assert rig("run", "--steps", 1)["parameters"] == {"goal": -0.5}
-    assert rig.configure(parameters={"goal": 0.2}, **changes)("run", "--steps", 1)["parameters"] == {"goal": 0.2}
+    assert rig.configure(parameters={"goal": 0.2}, **changes)("run", "--steps", 1)["parameters"] == {
+        "goal": 0.2
+    }
 
 
 def test_one_daemon_a_state_directory_however_long_its_path(tmp_path, rig):
@@ -146,7 +156,12 @@ def test_the_socket_is_for_owner_and_group_and_outlasts_rubbish(rig):
     assert stat.S_IMODE(path.stat().st_mode) == 0o660
     with socket.socket(socket.AF_UNIX) as idle:
         idle.connect(str(path))
-        for request in (b"\xff\n", b"[]\n", b'{"command": "exit"}\n', b'{"command": "mode", "mode": "fault"}\n'):
+        for request in (
+            b"\xff\n",
+            b"[]\n",
+            b'{"command": "exit"}\n',
+            b'{"command": "mode", "mode": "fault"}\n',
+        ):
             with socket.socket(socket.AF_UNIX) as client:
                 client.connect(str(path))
                 client.sendall(request)

@@ -1,15 +1,11 @@
 """A disk that is full, read-only or stalled never stops control or delays a stop."""
 
 import contextlib
-import fcntl
 import os
 import resource
 
-import pytest
-
 from cqctl.storage.checkpoint import load_checkpoint
 from tests.daemon.plants import DRIVER
-from tests.daemon.process import until
 
 OFTEN = {"driver": DRIVER, "checkpoint": {"interval": 0.02}}
 

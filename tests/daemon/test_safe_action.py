@@ -44,7 +44,9 @@ def test_a_clean_exit_is_safe_saves_and_sets_no_latch(rig, device, number, targe
     assert (rig.state / "checkpoint.npz").exists() == (report["updates"] > 0)
 
 
-@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "killed by signal 9"), (signal.SIGSTOP, "hung")])
+@pytest.mark.parametrize(
+    ("number", "cause"), [(signal.SIGKILL, "killed by signal 9"), (signal.SIGSTOP, "hung")]
+)
 def test_the_supervisor_makes_the_plant_safe_for_a_dead_or_hung_loop(rig, device, number, cause):
     drive(rig, device, limits={"hang_time": 1})
     os.kill(rig.loop_pid, number)

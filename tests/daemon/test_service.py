@@ -13,7 +13,9 @@ from tests.daemon.plants import DRIVER
 from tests.daemon.process import cqctl
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-BREAK_US = "PrivateDevices|DevicePolicy|ProtectClock|RestrictRealtime|@resources|MemoryDenyWriteExecute|ProtectHome"
+BREAK_US = (
+    "PrivateDevices|DevicePolicy|ProtectClock|RestrictRealtime|@resources|MemoryDenyWriteExecute|ProtectHome"
+)
 
 
 def install(config, *arguments):
@@ -28,7 +30,9 @@ def test_a_dry_run_writes_nothing_and_shows_a_valid_hardened_unit(rig, tmp_path)
     text = install(rig.config, "--dry-run", "--root", tmp_path / "root")["unit_text"]
     assert not (tmp_path / "root").exists()
     (unit := tmp_path / "cqctl@.service").write_text(text)
-    verified = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
+    verified = subprocess.run(
+        ["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True
+    )
     assert (verified.returncode, verified.stderr) == (0, b"")
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=30", unit], check=True)
     assert not re.search(BREAK_US, text)
@@ -60,7 +64,11 @@ def test_the_watchdog_is_fed_only_while_the_loop_is_alive(rig, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(tmp_path / "notify"))
         manager.settimeout(30)
-        environment = {"NOTIFY_SOCKET": str(tmp_path / "notify"), "WATCHDOG_USEC": "400000", "JOURNAL_STREAM": "1:1"}
+        environment = {
+            "NOTIFY_SOCKET": str(tmp_path / "notify"),
+            "WATCHDOG_USEC": "400000",
+            "JOURNAL_STREAM": "1:1",
+        }
         rig.configure(driver=DRIVER, limits={"hang_time": 60}).start(env=os.environ | environment)
 
         def expect(field):
