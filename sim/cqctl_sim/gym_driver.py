@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from cqctl.driver import Action, Driver, Rig, Sample, Table
-from cqctl.errors import ConfigError, DriverError
+from cqctl.errors import ConfigError
 from cqctl_sim.plant import require_known
 
 REPORTED = ("cost", "terminated", "truncated")
@@ -30,7 +30,7 @@ class GymDriver(Driver[GymSettings]):
         super().__init__(settings, rig)
         self.env = _make(settings)
         self._fields = self._name_observations()
-        self._choices = self._discrete_actions()
+        self._is_discrete = self._check_actions()
         self._sample: dict[str, float] = {}
 
     def open(self) -> None:
@@ -60,11 +60,10 @@ class GymDriver(Driver[GymSettings]):
 
     def _encode(self, action: Action) -> object:
         values, space = [action[name] for name in self.rig.safe], self.env.action_space
-        if self._choices is None:
-            return np.array(values, dtype=space.dtype).reshape(space.shape)
-        if values[0] not in self._choices:
-            raise DriverError(self._not_a_choice("values", values[0], self._choices))
-        return int(values[0])
+        if self._is_discrete:
+            # A baseline or a slew limit may ask for any number.
+            return int(min(max(round(values[0]), space.start), space.start + space.n - 1))
+        return np.array(values, dtype=space.dtype).reshape(space.shape)
 
     def _name_observations(self) -> tuple[str, ...]:
         env, space = self.settings.env, self.env.observation_space
@@ -83,11 +82,11 @@ class GymDriver(Driver[GymSettings]):
             raise ConfigError(f"driver.fields: {error}.") from None
         return fields
 
-    def _discrete_actions(self) -> range | None:
-        """None for a Box. Raises ConfigError unless the config's actions fit the environment's."""
+    def _check_actions(self) -> bool:
+        """Whether the action is Discrete. Raises ConfigError unless the config's actions fit."""
         from gymnasium.spaces import Box, Discrete
 
-        env, space, safe = self.settings.env, self.env.action_space, list(self.rig.safe.values())
+        env, space, safe = self.settings.env, self.env.action_space, self.rig.safe
         if not isinstance(space, Box | Discrete):
             raise ConfigError(f"driver.env: {env} takes {space}; only Box and Discrete actions work.")
         if len(safe) != (count := math.prod(space.shape or ())):
@@ -95,17 +94,15 @@ class GymDriver(Driver[GymSettings]):
                 f"action: {env} takes {space}. Give {count} [action] table(s), not {len(safe)}."
             )
         if isinstance(space, Box):
-            return None
-        choices = range(int(space.start), int(space.start + space.n))
-        if safe[0] not in choices:
-            raise ConfigError(self._not_a_choice("safe", safe[0], choices))
-        return choices
-
-    def _not_a_choice(self, key: str, value: float, choices: range) -> str:
-        return (
-            f"action.{next(iter(self.rig.safe))}.{key}: {self.settings.env} has no action {value:g}. "
-            f"Use whole numbers from {choices[0]} to {choices[-1]}."
-        )
+            return False
+        (name,), choices = safe, range(int(space.start), int(space.start + space.n))
+        for value in (safe[name], *self.rig.values.get(name, ())):
+            if value not in choices:
+                raise ConfigError(
+                    f"action.{name}: {env} has no action {value:g}. "
+                    f"Use whole numbers from {choices[0]} to {choices[-1]}."
+                )
+        return True
 
 
 def _make(settings: GymSettings) -> Any:

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from cqctl.errors import ConfigError, DriverError
+from cqctl.errors import ConfigError
 from tests.sim.presets import driver_for
 
 
@@ -52,7 +52,8 @@ ON_OFF = {"values": [0, 1], "safe": 0}
         ({"driver": {"fields": ["position", "cost"]}}, "different names, other than cost"),
         ({"driver": {"fields": ["x", "speed"]}}, "has no field position; choose from x, speed"),
         ({"action": {"a": ON_OFF, "b": ON_OFF}}, r"takes Discrete\(3\). Give 1 \[action\]"),
-        ({"action": {"a": ON_OFF | {"safe": 0.5}}}, "action.a.safe: .* no action 0.5. .* from 0 to 2"),
+        ({"action": {"a": ON_OFF | {"safe": 0.5}}}, "action.a: .* no action 0.5. .* from 0 to 2"),
+        ({"action": {"a": ON_OFF | {"values": [-1, 1]}}}, "action.a: MountainCar-v0 has no action -1"),
     ],
 )
 def test_a_config_that_does_not_fit_the_environment_is_refused(changes, message):
@@ -60,9 +61,12 @@ def test_a_config_that_does_not_fit_the_environment_is_refused(changes, message)
         driver_for("gym-mountaincar", **changes)
 
 
-def test_an_action_outside_a_discrete_space_is_named():
-    with pytest.raises(DriverError, match=r"action\.push\.values: MountainCar-v0 has no action -1"):
-        driver_for("gym-mountaincar").write({"push": -1.0})
+@pytest.mark.parametrize(("wanted", "nearest"), [(-3.0, 0.0), (1.4, 1.0), (7.0, 2.0)])
+def test_a_baselines_action_becomes_the_nearest_discrete_one(wanted, nearest):
+    driver, reference = driver_for("gym-mountaincar"), driver_for("gym-mountaincar")
+    driver.write({"push": wanted})
+    reference.write({"push": nearest})
+    assert driver.read(0.0) == reference.read(0.0)
 
 
 def test_a_missing_gymnasium_says_what_to_install(monkeypatch):
