@@ -28,7 +28,7 @@ def _sentence(details: ErrorDetails, model: type[BaseModel]) -> str:
             return f"{key} is not a key. {suggestion(str(place[-1]), fields)}"
         case "missing" if place[-1] in fields:
             field = fields[str(place[-1])]
-            if table := _model_in(field.annotation) if field.description is None else None:
+            if table := model_in(field.annotation) if field.description is None else None:
                 needed = [name for name, inner in table.model_fields.items() if inner.is_required()]
                 return f"{key} is missing. Add the table [{key}], with {' and '.join(needed)}."
             hint = (field.description or "a value.").strip()
@@ -53,11 +53,11 @@ def _owner(model: type[BaseModel], place: list[str | int]) -> type[BaseModel]:
     for part in place:
         field = None if is_users else model.model_fields.get(str(part))
         is_users = field is not None and typing.get_origin(field.annotation) is dict
-        model = (field and _model_in(field.annotation)) or model
+        model = (field and model_in(field.annotation)) or model
     return model
 
 
-def _model_in(annotation: object) -> type[BaseModel] | None:
+def model_in(annotation: object) -> type[BaseModel] | None:
     if typing.get_origin(annotation) is None:
         return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
-    return next(filter(None, map(_model_in, typing.get_args(annotation))), None)
+    return next(filter(None, map(model_in, typing.get_args(annotation))), None)

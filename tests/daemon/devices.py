@@ -1,6 +1,6 @@
-"""Two rigs with no watchdog of their own, which note when each action arrives."""
+"""Rigs with no watchdog of their own, which note when each action arrives."""
 
-import json
+import contextlib
 import os
 import select
 import threading
@@ -32,7 +32,10 @@ class Device:
 
     def __exit__(self, *_):
         self.is_done.set()
-        self._thread.join()
+        self._thread.join(5)
+
+    def hear(self, what):
+        self.heard.append((time.monotonic(), what))
 
     @property
     def actions(self):
@@ -73,31 +76,57 @@ class PtyDevice(Device):
             if select.select([self._master], [], [], max(0, due - time.monotonic()))[0]:
                 *lines, pending = (pending + os.read(self._master, 4096)).split(b"\n")
                 for line in filter(None, map(bytes.strip, lines)):
-                    self.heard.append(
-                        (time.monotonic(), float(line[2:]) if line[:2] == b"U " else line.decode())
-                    )
+                    self.hear(float(line[2:]) if line[:2] == b"U " else line.decode())
         os.close(self._master)
         os.close(self._slave)
 
 
-class ZmqDevice(Device):
-    """Asks with JSON, and asks again when no answer comes. Its silence is a sample that says nothing."""
+class AskingDevice(Device):
+    """A plain REQ socket: it waits for each answer, however long."""
 
-    def __init__(self, folder, retry=0.5):
+    def __init__(self, folder):
         super().__init__()
-        self._endpoint, self._retry = f"ipc://{folder}/plant", retry
+        self._endpoint = f"ipc://{folder}/plant"
         self.driver = {"kind": "zmq", "pattern": "rep", "bind": self._endpoint, "codec": "json"}
         self.faulty = f"{__name__}:FaultyZmq"
 
     def serve(self):
         with zmq.Context() as context, context.socket(zmq.REQ) as socket:
-            socket.linger, socket.reconnect_ivl, socket.req_relaxed, socket.req_correlate = 0, 5, 1, 1
+            socket.linger, socket.reconnect_ivl = 0, 10
             socket.connect(self._endpoint)
+            socket.send_json({"x": self.x})
             while not self.is_done.is_set():
-                self.told.setdefault(x := self.x, time.monotonic())
-                socket.send_json({} if x is None else {"x": x})
-                if socket.poll(self._retry * 1000):
-                    self.heard.append((time.monotonic(), float(json.loads(socket.recv())["u"])))
+                if socket.poll(20):
+                    self.hear(float(socket.recv_json()["u"]))
+                    self.told.setdefault(x := self.x, time.monotonic())
+                    socket.send_json({"x": x})
+
+
+class PushingDevice(Device):
+    """Binds PUSH and PULL, and runs freely."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.driver = {"kind": "zmq", "pattern": "pushpull", "codec": "json"}
+        self.driver |= {"connect": f"ipc://{folder}/samples", "action_connect": f"ipc://{folder}/actions"}
+        self.faulty = f"{__name__}:FaultyZmq"
+
+    def serve(self):
+        with (
+            zmq.Context() as context,
+            context.socket(zmq.PUSH) as samples,
+            context.socket(zmq.PULL) as actions,
+        ):
+            samples.linger = 0
+            samples.bind(self.driver["connect"])
+            actions.bind(self.driver["action_connect"])
+            while not self.is_done.is_set():
+                if (x := self.x) is not None:
+                    with contextlib.suppress(zmq.Again):
+                        samples.send_json({"x": x}, zmq.NOBLOCK)
+                        self.told.setdefault(x, time.monotonic())
+                if actions.poll(2):
+                    self.hear(float(actions.recv_json()["u"]))
 
 
 class _Faulty:

@@ -25,7 +25,7 @@ def cqctl(*arguments, **options):
     return result
 
 
-def until(condition, patience=30):
+def until(condition, patience=15):
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -47,7 +47,7 @@ class Rig:
     def __call__(self, command, *arguments, status=0):
         """Run a command on this rig to its end, and return its JSON."""
         result = cqctl(command, self.config, *arguments, "--json")
-        assert result.returncode == status, result.stderr
+        assert status in (None, result.returncode), result.stderr
         return json.loads(result.stdout) | {"stderr": result.stderr}
 
     def start(self, *arguments, ticks=3, **options):
@@ -60,7 +60,7 @@ class Rig:
     def status(self):
         return ask(self.state, "status")
 
-    def until(self, condition, patience=30):
+    def until(self, condition, patience=15):
         def look():
             assert self.process.poll() is None, self.log.read_text()
             with contextlib.suppress(NotRunning):
@@ -72,7 +72,7 @@ class Rig:
         """Returns the exit status and what was printed."""
         if number:
             self.process.send_signal(number)
-        output = self.process.communicate(timeout=PATIENCE)[0]
+        output = self.process.communicate(timeout=60)[0]
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
         return self.process.returncode, json.loads(output or "{}")
 

@@ -6,14 +6,14 @@ import signal
 
 import pytest
 
-from tests.daemon.devices import ALWAYS_ON, POISON, SAFE, PtyDevice, ZmqDevice
+from tests.daemon.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
 from tests.daemon.process import until
 from tests.tables import merged
 
 CLEAN = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
 
 
-@pytest.fixture(params=[PtyDevice, ZmqDevice], ids=["pty", "zmq"])
+@pytest.fixture(params=[PtyDevice, AskingDevice], ids=["pty", "zmq"])
 def device(request, tmp_path):
     with request.param(tmp_path) as device:
         yield device
@@ -87,6 +87,7 @@ def test_an_exception_in_the_driver_is_safe_and_named(rig, device):
 
 
 @pytest.mark.parametrize(("x", "cause"), [(None, "no good sample"), (math.nan, "finite"), (3, "limits.trip")])
+@pytest.mark.parametrize("device", [PtyDevice, PushingDevice], ids=["pty", "zmq"], indirect=True)
 def test_a_fault_is_safe_until_armed(rig, device, x, cause):
     drive(rig, device, limits={"blind_time": 0.7})
     device.x = x
