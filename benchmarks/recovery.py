@@ -29,11 +29,21 @@ def learn(seed, seconds, **changes):
 
 
 def main(seconds):
-    print("| Seed | Tripped | Recoveries | Swung up, % | Tripped without `recover` |\n| --- " + "| --- " * 4 + "|")
+    print(
+        "| Seed | Tripped | Recoveries | Swung up, % | Tripped without `recover` |\n| --- "
+        + "| --- " * 4
+        + "|"
+    )
     for seed in range(10):
         status, score = learn(seed, seconds)
         unguarded, _ = learn(seed, seconds, limits={"trip": GUARDED["limits"]["trip"]})
-        cells = seed, status["fault"] or "no", status["recoveries"], f"{score:.0f}", "yes" if unguarded["fault"] else "no"
+        cells = (
+            seed,
+            status["fault"] or "no",
+            status["recoveries"],
+            f"{score:.0f}",
+            "yes" if unguarded["fault"] else "no",
+        )
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 

@@ -45,7 +45,9 @@ CAUSES = {
 def delay(kind, cause):
     """In ms, from the cause (for a reading, from when the device first sent it) to the safe action."""
     with tempfile.TemporaryDirectory() as folder, kind(Path(folder)) as device, Rig(Path(folder)) as rig:
-        rig.configure(ALWAYS_ON, loop={"h": H}, driver=device.driver | {"kind": device.faulty}).start(ticks=10)
+        rig.configure(ALWAYS_ON, loop={"h": H}, driver=device.driver | {"kind": device.faulty}).start(
+            ticks=10
+        )
         time.sleep(random.uniform(0, H))
         assert device.is_driven(), rig.status()
         before, began = device.x, time.monotonic()

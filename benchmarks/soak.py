@@ -8,7 +8,6 @@ trip for longer than the default blind time.
 """
 
 import contextlib
-import os
 import re
 import subprocess
 import sys
@@ -100,19 +99,28 @@ def main(minutes):
     unsafe, count, faults = 0, 0, []
     with small_disk() as disk, tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         rig.state, port = disk / "state", Path(folder) / "port"
-        load = subprocess.Popen(["taskset", "-c", "0", "timeout", f"{minutes + 2}m", "sha256sum", "/dev/zero"])
+        load = subprocess.Popen(
+            ["taskset", "-c", "0", "timeout", f"{minutes + 2}m", "sha256sum", "/dev/zero"]
+        )
         for minute in range(minutes):
             with Integrator(port) as device:
                 if minute == 0:
-                    changes = {"loop": {"h": 0.001}, "limits": {"trip": "x > 2"}, "learning": {"planning": True}}
-                    rig.configure(changes, driver=device.driver).start("--state-dir", rig.state, "--mode", "safe")
+                    changes = {
+                        "loop": {"h": 0.001},
+                        "limits": {"trip": "x > 2"},
+                        "learning": {"planning": True},
+                    }
+                    rig.configure(changes, driver=device.driver).start(
+                        "--state-dir", rig.state, "--mode", "safe"
+                    )
                 fill(disk / "filler") if minute % 2 else (disk / "filler").unlink(missing_ok=True)
                 faults += cycle(rig, device)
                 status = rig.status()
             unsafe, count = unsafe + device.unsafe, count + device.count
             print(
                 f"minute {minute + 1}: supervisor {memory(status['pid']):.1f} MB, "
-                f"loop {memory(status['loop_pid']):.1f} MB, {status['ticks']:,} ticks, {status['missed']:,} missed, "
+                f"loop {memory(status['loop_pid']):.1f} MB, {status['ticks']:,} ticks, "
+                f"{status['missed']:,} missed, "
                 f"{status['updates']:,} updates, disk {'full' if status['storage_error'] else 'fine'}",
                 flush=True,
             )

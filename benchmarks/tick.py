@@ -40,7 +40,7 @@ def tick():
             ticks, seconds = np.diff(marks, axis=0).T
             rig.end()
             alone = driver_alone(read_config(rig.config))
-        print(f"A whole tick, {name}: {np.median(seconds / ticks) * 1e6:.1f} µs; its driver alone {alone:.1f} µs")
+        print(f"Whole tick, {name}: {np.median(seconds / ticks) * 1e6:.1f} µs; driver alone {alone:.1f} µs")
 
 
 def driver_alone(config, count=200_000):
@@ -56,7 +56,9 @@ def driver_alone(config, count=200_000):
 def cyclictest(h, cpu):
     """Its p99 in µs, at the loop's priority and on the loop's CPU."""
     with tempfile.NamedTemporaryFile() as file:
-        options = f"-q -m -p49 -a{cpu} -i{h * 1e6:.0f} -D{SECONDS} -h20000 --default-system --json={file.name}"
+        options = (
+            f"-q -m -p49 -a{cpu} -i{h * 1e6:.0f} -D{SECONDS} -h20000 --default-system --json={file.name}"
+        )
         subprocess.run(["cyclictest", *options.split()], check=True, capture_output=True)
         thread = json.loads(Path(file.name).read_text())["thread"]["0"]
     micros = np.repeat([int(us) for us in thread["histogram"]], list(thread["histogram"].values()))
@@ -69,8 +71,8 @@ def lateness():
             status = rig("run", "--duration", SECONDS)
         ours, theirs = status["lateness_us"]["p99"], cyclictest(0.001, status["realtime"]["cpu"] or 0)
         print(
-            f"p99 lateness at 1 kHz, planning on: {ours} µs; cyclictest {theirs:.0f} µs; ratio {ours / theirs:.3f}; "
-            f"{status['missed']} missed; p99 response {status['response_us']['p99']} µs"
+            f"p99 lateness at 1 kHz, planning on: {ours} µs; cyclictest {theirs:.0f} µs; "
+            f"ratio {ours / theirs:.3f}; {status['missed']} missed; p99 response {status['response_us']['p99']} µs"
         )
 
 

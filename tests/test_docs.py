@@ -29,7 +29,8 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/signals.md", "docs/safety.md"])
 def test_the_config_examples_are_valid(page):
-    assert (examples := [tomllib.loads(block) for block in blocks(page, "toml")])
+    examples = [tomllib.loads(block) for block in blocks(page, "toml")]
+    assert examples
     for example in examples:
         is_whole = "loop" in example
         validate(example if is_whole else merged(tables(), example), with_driver=is_whole)
