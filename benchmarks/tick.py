@@ -72,7 +72,8 @@ def lateness():
         ours, theirs = status["lateness_us"]["p99"], cyclictest(0.001, status["realtime"]["cpu"] or 0)
         print(
             f"p99 lateness at 1 kHz, planning on: {ours} µs; cyclictest {theirs:.0f} µs; "
-            f"ratio {ours / theirs:.3f}; {status['missed']} missed; p99 response {status['response_us']['p99']} µs"
+            f"ratio {ours / theirs:.3f}; "
+            f"{status['missed']} missed; p99 response {status['response_us']['p99']} µs"
         )
 
 

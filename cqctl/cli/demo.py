@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 @click.command()
 @click.argument("preset", type=click.Choice(list(PLANTS)), default="oscillator")
 @click.option(
-    "--steps", type=click.IntRange(min=1), default=1500, show_default=True, help="Ticks to learn for."
+    "--steps", type=click.IntRange(min=1), default=500, show_default=True, help="Ticks to learn for."
 )
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0)
 @json_option
