@@ -82,6 +82,11 @@ class Dialogue(ABC):
     def reject_late(self) -> None:
         self.reject(Drop.STALE, "An answer came too late; `cqctl probe` tells the h that this link allows.")
 
+    def miss(self, complaint: str) -> None:
+        """A sample is missing from the sequence, unless something rejected already says so."""
+        if not self._rejected:
+            self.reject(Drop.STALE, complaint)
+
     def failure(self) -> BadSample:
         """The result of a read that found no sample."""
         reason, self._rejected = self._rejected, None

@@ -125,7 +125,7 @@ class Native(Dialogue):
             self.restart()
             return BadSample(Drop.RESTARTED, f"{self.link.name}: the plant restarted.")
         if step_lost:
-            self.reject(Drop.STALE, "A step or its answer was lost.")
+            self.miss("A step or its answer was lost.")
             return self.failure()
         try:
             return self.accept(require(values, self._needed))

@@ -111,7 +111,10 @@ class Polled(Scripted):
             self._doubt |= bool(self.script.on_connect)
         if self._state and self._acted:
             self._acted = False
-            return (yield from self._answer(self._state))
+            state = yield from self._answer(self._state)
+            if state is None and not self.wall:  # mere silence would hide that a step is missing
+                self.miss("The answer to an action was lost; raise driver.timeout if the plant is just slow.")
+            return state
         yield from self._catch_up()
         if self._state and not self._questions:
             self.link.drop_fragment()

@@ -1,0 +1,200 @@
+"""What goes wrong on ZeroMQ links, each on real sockets."""
+
+import itertools
+import json
+import time
+
+import pytest
+import zmq
+import zmq.auth
+
+from cqctl.driver import BadSample, Drop
+from cqctl.errors import DriverError
+from cqctl_drivers.zmq_driver import ZmqDriver
+from tests.rigs.standins import Asker, ZmqPeer, good_sample, make_rig, opened, read, reason, wait_for
+
+LOCKSTEP = make_rig(clock="plant")
+
+
+def connect(peer, rig=None, **keys):
+    return opened(ZmqDriver, rig, codec="json", **peer.keys, **keys)
+
+
+@pytest.fixture
+def context():
+    context = zmq.Context()
+    context.rcvtimeo, context.linger = 20_000, 0
+    yield context
+    context.destroy(linger=0)
+
+
+@pytest.fixture
+def asked(tmp_path, context):
+    """A driver that answers, and a way to make plants that ask it."""
+    address = f"ipc://{tmp_path}/rig"
+
+    def plant():
+        socket = context.socket(zmq.REQ)
+        socket.connect(address)
+        return socket
+
+    keys = {"pattern": "rep", "bind": address, "codec": "json", "max_message": 100}
+    with opened(ZmqDriver, LOCKSTEP, **keys, on_reset='{"reset": true}') as driver:
+        yield driver, plant
+
+
+@pytest.mark.parametrize("queued", [200, 5000])
+def test_of_queued_topic_messages_the_last_is_used(tmp_path, monkeypatch, queued):
+    monkeypatch.setattr("cqctl_drivers.dialogues.stream.FLOOD_TIME", 0.5)
+    peer = ZmqPeer(tmp_path, "pubsub", stream=lambda: [b"state", b'{"x": -1}'])
+    peer.prepare = lambda socket: socket.set_hwm(0)
+
+    def burst():
+        for n in range(queued):
+            peer.say([b"state", b'{"x": %d}' % n])
+        peer.say([b"state2", b'{"x": -2}'])
+        peer.stream = None
+
+    with peer, connect(peer, make_rig(h=5), topic="state", action_topic="command") as driver:
+        good_sample(driver)
+        peer.stream = burst
+        wait_for(lambda: peer.stream is None)
+        time.sleep(0.3)
+        assert read(driver) == {"x": queued - 1}
+
+
+def test_a_topic_may_lead_a_single_frame(tmp_path):
+    peer = ZmqPeer(tmp_path, "pubsub", stream=lambda: b'state {"x": 4}')
+    with peer, connect(peer, topic="state") as driver:
+        assert good_sample(driver) == {"x": 4}
+
+
+@pytest.mark.parametrize("rig", [make_rig(), LOCKSTEP])
+def test_a_lost_reply_is_a_gap_and_the_link_goes_on(tmp_path, rig):
+    counter = itertools.count()
+    peer = ZmqPeer(tmp_path, "dealer", lambda _: None if (n := next(counter)) == 1 else b'{"x": %d}' % n)
+    with peer, connect(peer, rig, timeout=0.5) as driver:
+        assert good_sample(driver) == {"x": 0}
+        driver.write({"u": 1.0})
+        assert reason(read(driver)) is (Drop.STALE if rig is LOCKSTEP else Drop.SILENT)
+        driver.write({"u": 1.0})
+        assert good_sample(driver) == {"x": 2}
+
+
+def test_a_peer_that_restarts_between_two_ticks_is_a_gap(tmp_path):
+    peer = ZmqPeer(tmp_path, "pushpull", stream=lambda: b'{"x": 1}')
+    with connect(peer) as driver:
+        with peer:
+            good_sample(driver), good_sample(driver)
+        peer.stream = lambda: b'{"x": 2}'
+        with peer:
+            while reason(sample := read(driver)) is not Drop.RESTARTED:
+                assert sample == {"x": 1}
+
+
+@pytest.mark.parametrize("size", [200, 100_000])
+def test_an_oversized_message_is_counted_and_the_link_lives(tmp_path, size):
+    messages = iter([b" " * size])
+    peer = ZmqPeer(tmp_path, "dealer", lambda _: next(messages, b'{"x": 1}'))
+    with peer, connect(peer, max_message=100) as driver:
+        reasons = []
+        while isinstance(sample := read(driver, 0.3), BadSample):
+            reasons.append(sample.reason)
+            assert len(reasons) < 50
+    assert reasons.count(Drop.OVERSIZED) + driver.discarded[Drop.OVERSIZED] == 1
+
+
+def test_every_request_is_answered(asked):
+    driver, connect_plant = asked
+    plant = connect_plant()
+    for request, why in [(b"{", Drop.MALFORMED), (b" " * 200, Drop.OVERSIZED), (b'{"x": 1}', None)]:
+        plant.send(request)
+        assert reason(read(driver)) is why
+        driver.write({"u": 1.0})
+        assert plant.recv_json() == {"u": 1.0}
+    plant.send_json({"x": 1, "terminated": True})
+    assert read(driver) == {"x": 1, "terminated": 1}
+    assert driver.reset()
+    assert plant.recv_json() == {"reset": True}
+    plant.send_json({"x": 1})
+    read(driver)
+    read(driver, 0.0)  # as in mode observe, with no write between
+    assert plant.recv_json() == {"u": 0.0}
+
+
+def test_a_restarted_plant_gets_no_old_action_and_loses_no_request(asked):
+    driver, connect_plant = asked
+    plant = connect_plant()
+    for _ in range(2):
+        plant.send_json({"x": 1})
+        read(driver)
+        driver.write({"u": 1.0})
+        plant.recv()
+    plant = connect_plant()
+    plant.send_json({"x": 7})
+    assert reason(read(driver)) is Drop.RESTARTED
+    driver.write({"u": 1.0})
+    assert read(driver) == {"x": 7}
+    driver.write({"u": 2.0})
+    assert plant.recv_json() == {"u": 2.0}
+
+
+def test_a_plant_left_waiting_by_the_last_run_is_released(tmp_path):
+    address = f"ipc://{tmp_path}/rig"
+    with Asker(address, lambda: b'{"x": 1}') as plant:
+        with zmq.Context() as dead, dead.socket(zmq.REP) as last_run:
+            last_run.bind(address)
+            last_run.recv()
+        with opened(ZmqDriver, LOCKSTEP, pattern="rep", bind=address, codec="json") as driver:
+            assert good_sample(driver) == {"x": 1}
+    assert json.loads(plant.heard[0]) == {"u": 0.0}
+
+
+def test_a_live_socket_or_a_file_is_not_taken_over(asked, tmp_path):
+    (tmp_path / "notes").write_text("keep")
+    for name, cause in [("rig", "in use"), ("notes", "File exists"), ("no/such", "No such file")]:
+        with pytest.raises(DriverError, match=cause), opened(ZmqDriver, bind=f"ipc://{tmp_path}/{name}"):
+            pass
+    assert (tmp_path / "notes").read_text() == "keep"
+
+
+def test_a_dead_endpoint_is_named_and_no_stop_is_claimed(tmp_path):
+    address = f"ipc://{tmp_path}/nobody"
+    with opened(ZmqDriver, connect=address) as driver:
+        with pytest.raises(DriverError, match="could not be delivered"):
+            driver.make_safe()
+        assert f"{address}: No peer is there" in read(driver, 0.01).detail
+
+
+def test_curve_admits_only_listed_clients(tmp_path, context):
+    _, secret_file = zmq.auth.create_certificates(tmp_path, "rig")
+    server_key, _ = zmq.auth.load_certificate(secret_file)
+    friend, stranger = zmq.curve_keypair(), zmq.curve_keypair()
+    address = f"ipc://{tmp_path}/rig"
+
+    def ask(keys, x):
+        plant = context.socket(zmq.REQ)
+        if keys:
+            plant.curve_publickey, plant.curve_secretkey, plant.curve_serverkey = *keys, server_key
+        plant.connect(address)
+        plant.send_json({"x": x})
+        return plant
+
+    curve = {"secret_key_file": secret_file, "client_keys": [friend[0].decode()]}
+    with opened(ZmqDriver, pattern="rep", bind=address, codec="json", curve=curve) as driver:
+        plants = [ask(None, 1), ask(stranger, 2)]
+        wait_for(lambda: stranger[0].decode() in read(driver, 0.05).detail)
+        plants.append(ask(friend, 3))
+        assert good_sample(driver) == {"x": 3}
+
+
+def test_curve_as_a_client(tmp_path):
+    public, secret = zmq.curve_keypair()
+    peer = ZmqPeer(tmp_path, "req", lambda _: b'{"x": 1}')
+    peer.prepare = lambda socket: (socket.set(zmq.CURVE_SERVER, 1), socket.set(zmq.CURVE_SECRETKEY, secret))
+    curve = {
+        "secret_key_file": zmq.auth.create_certificates(tmp_path, "us")[1],
+        "server_key": public.decode(),
+    }
+    with peer, connect(peer, curve=curve) as driver:
+        assert good_sample(driver) == {"x": 1}
