@@ -9,7 +9,7 @@ from cqctl.learning.features import embed
 from cqctl.learning.grid import Boxed, Floats, Record, make_grid, position
 from cqctl.learning.pieces import Job, Work
 from cqctl.learning.problem import Problem
-from cqctl.learning.regression import AMPLITUDE, SLOPE, predict, prediction_ns, similarity
+from cqctl.learning.regression import AMPLITUDE, NOISE, SLOPE, predict, prediction_ns, similarity
 from cqctl.learning.samples import Layout
 from cqctl.learning.sizing import CENTRES, DOUBT_VERTICES, FEATURES, lattice
 
@@ -104,7 +104,8 @@ def _doubt(
         position(grids[0], vertex, inputs)
         _ask(query, features, inputs, grids[0].dims, actions[vertex % len(actions)])
         _, weights, left = predict(fits[query.output], query.point)
-        doubt[vertex, 0] = max(doubt[vertex, 0], (weights + left) / (weights + left + UNSURE**2))
+        unsure = UNSURE**2 + fits[query.output].variance[NOISE]
+        doubt[vertex, 0] = max(doubt[vertex, 0], (weights + left) / (weights + left + unsure))
 
 
 class Fields:

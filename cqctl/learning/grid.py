@@ -56,6 +56,12 @@ def is_periodic(grid: Record, axis: int) -> bool:
 @inlined
 def locate(grid: Record, point: Floats) -> None:
     """Set `corner` and `weight`. A point outside is clamped or wrapped, and NaN reads as `low`."""
+    locate_mirrored(grid, point, 0)
+
+
+@inlined
+def locate_mirrored(grid: Record, point: Floats, mirror: int) -> None:
+    """The same, with the cell cut along another diagonal: the axes whose bits are set run backwards."""
     corner, weight, dims = grid.corner, grid.weight, grid.dims
     base = 0
     for axis in range(dims):
@@ -67,8 +73,10 @@ def locate(grid: Record, point: Floats) -> None:
         cell = min(int(x), cells - 1)
         stride = grid.stride[axis]
         base += cell * stride
-        # Insert this axis's fraction, and its step to the next node, in falling order of fractions.
         fraction, step = x - cell, stride if cell + 1 < grid.nodes[axis] else -cell * stride
+        if mirror >> axis & 1:
+            base, fraction, step = base + step, 1 - fraction, -step
+        # Insert this axis's fraction, and its step to the next node, in falling order of fractions.
         for i in range(1, axis + 1):
             ahead, other = fraction > weight[i], corner[i]
             weight[i], fraction = max(weight[i], fraction), min(weight[i], fraction)
@@ -93,6 +101,14 @@ def blend(grid: Record, table: Floats, column: int) -> float:
 def position(grid: Record, vertex: int, point: Floats) -> None:
     for axis in range(grid.dims):
         point[axis] = grid.low[axis] + vertex // grid.stride[axis] % grid.nodes[axis] / grid.density[axis]
+
+
+@inlined
+def neighbours(grid: Record, vertex: int, axis: int) -> tuple[int, int]:
+    """The offsets to the vertices before and after along an axis, or 0 where the grid ends."""
+    stride, last = grid.stride[axis], grid.nodes[axis] - 1
+    node, around = vertex // stride % (last + 1), last * stride if is_periodic(grid, axis) else 0
+    return -stride if node > 0 else around, stride if node < last else -around
 
 
 @inlined

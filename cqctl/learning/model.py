@@ -145,11 +145,14 @@ class Model:
         """A CUSUM of errors where the model used to be right. A wall has always been predicted badly."""
         if self._suspicion == 0:
             self._suspect_from = self._row[SERIAL]
-        older = np.where(self._store.rows[: len(distances), SERIAL] < self._suspect_from, distances, math.inf)
-        witness = older.argmin()
-        if older[witness] < FAMILIAR:
-            usual = np.maximum(noise, self._residuals[: self._observed, witness] ** 2)
-            score = min((error**2 / (doubt + usual)).max(), SURPRISE)
+        rows = self._store.rows[: len(distances)]
+        witnesses = np.flatnonzero((distances < FAMILIAR) & (rows[:, SERIAL] < self._suspect_from))
+        moved = self._row[self._layout.inputs :][: self._observed]
+        blocked = (error**2 > SURPRISE * (doubt + noise)) & (moved**2 < 4 * noise + 0.01 * error**2)
+        if len(witnesses) and not blocked.any():
+            squares = self._residuals[: self._observed, witnesses] ** 2
+            usual = np.maximum(squares.mean(axis=1), squares[:, distances[witnesses].argmin()])
+            score = min((error**2 / (doubt + np.maximum(noise, usual))).max(), SURPRISE)
             self._suspicion = max(0.0, self._suspicion + score - DRIFT)
         return self._suspicion > ALARM
 
@@ -248,7 +251,8 @@ class Model:
             yield from self._local.correct(output, states, indices[keep], residuals, SMALL / 3 * fit["unit"])
             if output < self._observed and fit["size"]:
                 yield from fields.add_doubt(output)
-        self._counters["coverage"] = (fields.doubt < 0.5).mean()
+            if output == layout.dims - 1:
+                self._counters["coverage"] = (fields.doubt < 0.5).mean()
 
     def learnt_ends(self) -> NDArray[np.bool_]:
         """By End, whether its field is in use."""

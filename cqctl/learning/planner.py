@@ -19,6 +19,8 @@ OPTIMISM = 0.5
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
 CAUTION = 0.0
 TOLERANCE = 0.003  # of the range of values: the estimated distance from the fixed point at which sweeps stop
+RELINK = 0.02  # of the range: once V has moved this far, the cells' diagonals are chosen again
+MOST_LINKINGS = 3
 FEWEST_SWEEPS = 10  # between two fits
 
 
@@ -47,7 +49,7 @@ class Planner:
         fields = model.fields
         common = (grid, plans, counters, model.objective, model.code, model.frame, actions, fields.values)
         self._price = Job(sweeps.price, *common)
-        self._link = Job(sweeps.link, *common, fields.doubt_grid, fields.doubt, corners, links)
+        self._link = Job(sweeps.link, *common, fields.doubt_grid, fields.doubt, self._values, corners, links)
         self._adopt = Job(sweeps.adopt, plans, counters, q, self._values)
         self._sweep = Job(sweeps.sweep, plans, corners, links, self._values, q, explorer)
         self.repriced = True  # the parameters have changed since the last plan began
@@ -99,15 +101,26 @@ class Planner:
         plan["optimism"] = OPTIMISM / (1 + (counters["seen"] / OPTIMISM_SAMPLES) ** 2)
         plan["caution"] = CAUTION
         each = (25 + 10 * dims) * (2 if plan["stride"] > 1 else 1) + formulas
-        yield from self._link(self._vertices, 80 + self._actions * each)
+        for _ in range(MOST_LINKINGS):
+            yield from self._link(self._vertices, 80 + 2**dims * dims + self._actions * each)
+            self._moved = 0.0
+            yield from self._converge()
+            if self._moved < RELINK or self._interrupted:
+                return
+
+    @property
+    def _interrupted(self) -> bool:
+        return self._model.outdated or self.repriced
+
+    def _converge(self) -> Work:
+        plan, counters = self._plan, self._counters
         lost = -math.expm1(-plan["decay"] * plan["stride"])
         for count in range(1, int(20 / lost) + FEWEST_SWEEPS):
             plan["change"], plan["backward"] = 0.0, not plan["backward"]
-            yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * dims))
+            yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * len(self._problem.axes)))
             counters["plans"] += 1
             counters["steering"] = 1
-            if count >= FEWEST_SWEEPS and (self._model.outdated or self.repriced):
-                return
-            scale = (counters["high"] - counters["low"]) or 1.0
-            if plan["change"] / self._vertices <= TOLERANCE * lost * scale:
+            change = plan["change"] / self._vertices / ((counters["high"] - counters["low"]) or 1.0)
+            self._moved += change
+            if change <= TOLERANCE * lost or (count >= FEWEST_SWEEPS and self._interrupted):
                 return

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.counters import end_value, widen
-from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, position
+from cqctl.learning.diagonal import CURVATURE, best_mirror
+from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
 from cqctl.learning.objective import RATE, ending, has, value, wrap
 from cqctl.learning.problem import End
 from cqctl.learning.samples import REACH
@@ -36,6 +37,7 @@ PLAN = np.dtype(
         ("change", "f8"),  # in this sweep, summed over the vertices
         ("state", "f8", MAX_DIMS),
         ("step", "f8", MAX_DIMS + 3),
+        ("curvature", CURVATURE),
     ]
 )
 
@@ -126,6 +128,7 @@ def link(
     fields: NDArray[np.float32],
     doubt_grids: Boxed,
     doubts: Floats,
+    values: Floats,
     corners: NDArray[np.uint32],
     links: NDArray[np.float32],
     start: int,
@@ -138,6 +141,7 @@ def link(
         locate(doubt_grids[0], plan.state)
         doubt = blend(doubt_grids[0], doubts, 0)
         stride = _stride(grid, plan, fields, vertex)
+        mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
         lost = -math.expm1(-plan.decay * stride)  # 1 - γ
         for action in range(len(actions)):
             _step(grid, plan, fields, vertex, action, stride)
@@ -152,7 +156,7 @@ def link(
             end = ending(grid, objective, code, frame)
             fails = 1.0 if end == End.FAILURE else _hazard(plan, dims, 2)
             succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(plan, dims, 1))
-            locate(grid, frame)
+            locate_mirrored(grid, frame, mirror)
             row = links[vertex, action]
             scale = _connect(grid, vertex, (1 - lost) * (1 - fails - succeeds), corners[vertex, action], row)
             # The explorer takes an unknown place to be cheap, or dear where a limit is near.
@@ -219,11 +223,14 @@ def sweep(
 
 @kernel
 def adopt(plans: Boxed, all_counters: Boxed, q: Floats, values: Floats, start: int, stop: int) -> None:
-    """Start from a Q that came from elsewhere, within the range that values can have now."""
+    """Start from a Q that came from elsewhere, within the range that values can have now.
+
+    A first plan starts from above, where the sweeps converge faster.
+    """
     counters = all_counters[0]
     failure = end_value(counters, End.FAILURE, plans[0].failure_cost)
     for vertex in range(start, stop):
-        least = max(counters.high, failure)
-        for action in range(q.shape[1]):
+        least = max(counters.high, failure) if counters.plans else counters.high
+        for action in range(q.shape[1] if counters.plans else 0):
             least = min(least, q[vertex, action])
         values[vertex, 0] = values[vertex, 1] = max(least, min(counters.low, failure))
