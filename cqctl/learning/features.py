@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cqctl.jit import inlined, kernel
+from cqctl.jit import kernel
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.problem import Problem
 from cqctl.learning.samples import Layout
@@ -31,7 +31,7 @@ def make_features(problem: Problem) -> Boxed:
     return np.array(rows[:FEATURES], FEATURE)
 
 
-@inlined
+@kernel
 def embed(features: Boxed, inputs: Floats, out: Floats) -> None:
     for i in range(len(features)):
         feature = features[i]

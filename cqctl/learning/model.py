@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.jit import bind, kernel
+from cqctl.jit import bind
 from cqctl.learning import samples
 from cqctl.learning.features import embed, make_features
 from cqctl.learning.fields import Fields
@@ -16,36 +16,17 @@ from cqctl.learning.local import LocalCorrection
 from cqctl.learning.objective import compile_objective, explains, find_thresholds
 from cqctl.learning.pieces import Job, Work, charge
 from cqctl.learning.problem import End, Problem
-from cqctl.learning.regression import BENCH, FIT, NOISE, SUBSET, Regression, excess, predict, prediction_ns
+from cqctl.learning.regression import AMPLITUDE, BENCH, FIT, SUBSET, Regression, prediction_ns
 from cqctl.learning.samples import COST, COUNT, SERIAL, Layout
 from cqctl.learning.sizing import SAMPLES
 from cqctl.learning.store import Store
+from cqctl.learning.watch import SMALL, WATCH, judge
 
 GROWTH = 0.25  # refit when the samples since the last change have grown by this share,
 SURPRISES = 0.03  # or when this share of them are new and were predicted badly
 MOST_SEEN = 20_000  # caps both, so that a slow drift is still followed
+CLIMBS, MANY_CLIMBS = 8, 25  # steps up the evidence in a fit, and in one soon after a change
 SETTLING = 12  # samples after a change in which no error counts as an outlier or as another change
-SMALL = 0.01  # of an output's spread: errors below this do not matter
-FAMILIAR = 0.1  # squared distance within which an old sample vouches for the model
-SURPRISE = 9.0  # in variances
-ALARM = 40.0  # of the sum of squared errors, in variances, each capped at SURPRISE and less DRIFT
-DRIFT = 3.0
-ERROR, DOUBT, VARIANCE, UNIT = range(4)
-
-
-@kernel
-def _forecast(
-    fits: Boxed, features: Boxed, row: Floats, point: Floats, out: Floats, start: int, stop: int
-) -> None:
-    """Judge a new sample's outputs by the last fit."""
-    embed(features, row, point)
-    for output in range(start, stop):
-        fit = fits[output]
-        mean, weights, left = predict(fit, point)
-        out[ERROR, output] = row[COST - len(fits) + 3 + output] - fit.mean - fit.unit * mean
-        out[DOUBT, output] = (weights + left) * fit.unit**2
-        out[VARIANCE, output] = fit.variance[NOISE] * fit.unit**2 / row[COUNT] + 1e-300
-        out[UNIT, output] = fit.unit
 
 
 class Model:
@@ -60,10 +41,11 @@ class Model:
         self._layout = layout = Layout.of(problem)
         self._grid, self._actions, self._counters = grid, actions, counters[0]
         self._ring, self._outlying = arrays["ring"], arrays["outlying"]
+        self._scales = arrays["scales"]
         self._periodic = np.array([axis.periodic for axis in problem.axes])
         self._observed = layout.dims + (problem.cost is None)  # outputs that every sample carries
         self._features = features = make_features(problem)
-        self._store = Store(arrays, counters[0], features, (features["column"] < layout.parameters).sum())
+        self._store = Store(problem, grid, arrays, counters[0], features)
         self._fits, benches = np.zeros(layout.outputs, FIT), np.zeros(1, BENCH)
         self._regressions = [
             Regression(benches, self._fits[i : i + 1], scales) for i, scales in enumerate(arrays["scales"])
@@ -73,15 +55,16 @@ class Model:
         self.objective, self.code, self.frame = compile_objective(problem)
         self._trial = self.frame.copy()
         self._explains = bind(explains, grid, self.objective, self.code, self._trial, 0)
-        self._row, self._point = np.zeros(layout.width), np.zeros(len(features))
-        self._judged = np.zeros((4, layout.outputs))
-        self._forecast = Job(_forecast, self._fits, features, self._row, self._point, self._judged)
+        self._row, watches = np.zeros(layout.width), np.zeros(1, WATCH)
+        self._watch, self._point = watches[0], watches[0]["point"][: len(features)]
+        self._embed = bind(embed, features, self._row, self._point)
+        self._judge = Job(
+            judge, watches, self._fits, self._row, int((features["column"] < layout.dims).sum())
+        )
         self._residuals = np.zeros((layout.outputs, SAMPLES))
         self._indices = np.zeros(SAMPLES, np.intp)  # of the action nearest to each sample's
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
-        self._fitted = False
-        self._fresh = self._surprises = self._suspect_from = 0
-        self._suspicion = self._errors = self._forecasts = 0.0
+        self._fitted, self._fresh, self._surprises = False, 0, 0
 
     @property
     def ready(self) -> bool:
@@ -100,29 +83,22 @@ class Model:
         row[self._layout.era] = counters["era"]
         if row[samples.SUCCESS] or row[samples.FAILURE]:
             self._discount_known_end()
-        yield from self._forecast(self._observed, prediction_ns(self._fits["size"].max()))
-        distances = store.distances(self._point)
-        error, doubt, noise, unit = self._judged[:, : self._observed]
-        settled = self._fitted and counters["seen"] >= SETTLING
+        self._embed(self._features, row, self._point)
+        watch, observed, dims = self._watch, self._observed, self._layout.dims
+        watch["settled"] = self._fitted and counters["seen"] >= SETTLING
         if self._fitted:
-            doubt += (SMALL * unit) ** 2
-            self._surprises += (error**2 > SURPRISE * (doubt + noise)).any() or (
-                doubt > (0.2 * unit) ** 2
-            ).any()
-            self._note_error(error, unit)
-            yield charge(25_000)
-        if settled and self._has_changed(distances, error, doubt, noise):
-            self._begin_era()
-            settled = False
-        yield charge(20_000)
-        slot = store.add(row, self._point, distances)
-        self._outlying[:, slot], self._residuals[:, slot] = 1.0, 0.0
-        if settled:
-            self._outlying[: self._observed, slot] = excess(error, doubt, noise)
-            self._residuals[: self._observed, slot] = error
+            yield from self._judge(observed, 2000 + prediction_ns(self._fits["size"].max()))
+            self._surprises += int(watch["news"])
+            counters["model_error"] = math.sqrt(watch["squared"][:dims].sum() / dims)
+        slot = store.add(row, self._point, expected=self._fitted and not watch["news"])
+        if slot >= 0:
+            self._outlying[:, slot], self._residuals[:, slot] = 1.0, 0.0
+            self._outlying[:observed, slot] = watch["outlying"][:observed] if self._fitted else 1.0
         counters["tail"] += 1
         counters["seen"] += 1
         self._fresh += 1
+        if watch["settled"] and watch["since"] >= 0:
+            self._begin_era(watch["since"])
         yield charge(15_000)
 
     def _discount_known_end(self) -> None:
@@ -134,35 +110,17 @@ class Model:
         if self._explains(self._grid, self.objective, self.code, self._trial, end):
             row[samples.SUCCESS] = row[samples.FAILURE] = math.nan
 
-    def _note_error(self, error: Floats, unit: Floats) -> None:
-        dims = self._layout.dims
-        relative = np.minimum(abs(error[:dims]) / (unit[:dims] + 1e-300), 1.0)
-        self._forecasts = min(self._forecasts + 1, 50)
-        self._errors += (np.square(relative).sum() / dims - self._errors) / self._forecasts
-        self._counters["model_error"] = math.sqrt(self._errors)
-
-    def _has_changed(self, distances: Floats, error: Floats, doubt: Floats, noise: Floats) -> bool:
-        """A CUSUM of errors where the model used to be right. A wall has always been predicted badly."""
-        if self._suspicion == 0:
-            self._suspect_from = self._row[SERIAL]
-        rows = self._store.rows[: len(distances)]
-        witnesses = np.flatnonzero((distances < FAMILIAR) & (rows[:, SERIAL] < self._suspect_from))
-        moved = self._row[self._layout.inputs :][: self._observed]
-        blocked = (error**2 > SURPRISE * (doubt + noise)) & (moved**2 < 4 * noise + 0.01 * error**2)
-        if len(witnesses) and not blocked.any():
-            squares = self._residuals[: self._observed, witnesses] ** 2
-            usual = np.maximum(squares.mean(axis=1), squares[:, distances[witnesses].argmin()])
-            score = min((error**2 / (doubt + np.maximum(noise, usual))).max(), SURPRISE)
-            self._suspicion = max(0.0, self._suspicion + score - DRIFT)
-        return self._suspicion > ALARM
-
-    def _begin_era(self) -> None:
+    def _begin_era(self, serial: float) -> None:
         """Nothing is thrown away. The era is an input, and the evidence decides how much it matters."""
-        since = np.flatnonzero(self._store.rows[: len(self._store), SERIAL] >= self._suspect_from)
+        since = np.flatnonzero(self._store.rows[: len(self._store), SERIAL] >= serial)
         self._counters["era"] += 1
-        self._store.rows[since, self._layout.era] = self._row[self._layout.era] = self._counters["era"]
+        self._store.rows[since, self._layout.era] = self._counters["era"]
         self._outlying[:, since] = 1.0
-        self._counters["seen"], self._suspicion = 0, 0.0
+        # What had become irrelevant may matter now, and has too little gradient to come back by itself.
+        self._scales[:, [self._store.placing, AMPLITUDE]] = self._scales[
+            :, [self._store.placing, AMPLITUDE]
+        ].clip(0)
+        self._counters["seen"], self._watch["suspicion"] = 0, 0.0
 
     def resume(self) -> Work:
         """Rebuild what a checkpoint leaves out."""
@@ -177,8 +135,10 @@ class Model:
         yield from store.embed()
         x = store.x[:, :count]
         live = x.max(axis=1) > x.min(axis=1)
-        live[: (self._features["column"] < layout.parameters).sum()] = True  # never moved is not known flat
+        live[: self._store.placing] = True  # never moved is not known flat
         yield charge(10_000)
+        yield from store.rank(SUBSET)
+        climbs = MANY_CLIMBS if self._counters["seen"] < 4 * SETTLING else CLIMBS
         noise = 1 / rows[:, COUNT]
         for output in range(layout.outputs):
             y = rows[:, layout.inputs + output].copy()
@@ -191,12 +151,11 @@ class Model:
                 self._fits["size"][output] = self._fits["mean"][output] = self._fits["unit"][output] = 0
                 yield charge(10_000)
                 continue
-            yield from store.varied(SUBSET, y == 1 if is_end else np.zeros(0, np.bool_))
             keep = slice(count) if usable.all() else np.flatnonzero(usable)
             outlying, residuals = self._outlying[output, keep], self._residuals[output, keep]
             relative = np.ones(len(outlying)) if is_end else noise[keep]
             yield from self._regressions[output].fit(
-                x[:, keep], y[keep], relative, store.priority[keep], outlying, live, residuals
+                x[:, keep], y[keep], relative, store.priority[keep], outlying, live, residuals, climbs
             )
             self._residuals[output, keep] = residuals
             self._outlying[output, keep] = 1.0 if is_end else outlying
@@ -206,7 +165,7 @@ class Model:
         """Centre the era and the parameters on today's values, or on the nearest that have been seen."""
         layout, inputs = self._layout, self.fields.inputs
         inputs[layout.parameters : layout.era], inputs[layout.era] = parameters, self._counters["era"]
-        for feature in self._features[(self._features["column"] < layout.parameters).sum() :]:
+        for feature in self._features[self._store.placing :]:
             column = feature["column"]
             low, high = rows[:, column].min(), rows[:, column].max()
             feature["centre"] = inputs[column] = min(max(inputs[column], low), high)
@@ -221,7 +180,7 @@ class Model:
             return
         least, most, arrived = np.full(dims, -math.inf), np.full(dims, math.inf), np.zeros((len(rows), dims))
         for axis in np.flatnonzero(~self._periodic):
-            arrived[:, axis] = rows[:, axis] + rows[:, COST - dims + axis] * (rows[:, COUNT] + 1) / 2
+            arrived[:, axis] = rows[:, axis] + rows[:, COST - dims + axis]
             least[axis], most[axis] = arrived[went_on, axis].min(), arrived[went_on, axis].max()
             yield charge(25_000)
         which = np.flatnonzero(ended == 1)

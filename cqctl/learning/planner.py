@@ -18,8 +18,9 @@ from cqctl.learning.problem import Problem
 OPTIMISM = 0.5
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
 CAUTION = 0.0
-TOLERANCE = 0.003  # of the range of values: the estimated distance from the fixed point at which sweeps stop
-RELINK = 0.02  # of the range: once V has moved this far, the cells' diagonals are chosen again
+TINY = 1e-300
+TOLERANCE = 0.02  # relative to V: the estimated distance from the fixed point at which sweeps stop
+RELINK = 0.1  # once V has moved by this share, the cells' diagonals are chosen again
 MOST_LINKINGS = 3
 FEWEST_SWEEPS = 10  # between two fits
 
@@ -40,6 +41,7 @@ class Planner:
         plans, (early, late) = np.zeros(1, sweeps.PLAN), cost_weights(problem.rho, interval)
         self._plan = plan = plans[0]
         plan["rho"], plan["decay"], plan["late"] = problem.rho, problem.rho * interval, late / (early + late)
+        plan["floor"] = TINY
         plan["stride"] = sizing.stride(problem)
         plan["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
         self._vertices, self._actions = explorer.shape
@@ -116,11 +118,16 @@ class Planner:
         plan, counters = self._plan, self._counters
         lost = -math.expm1(-plan["decay"] * plan["stride"])
         for count in range(1, int(20 / lost) + FEWEST_SWEEPS):
-            plan["change"], plan["backward"] = 0.0, not plan["backward"]
+            plan["backward"] = not plan["backward"]
+            plan["least"], plan["total"], plan["change"] = math.inf, 0.0, 0.0
             yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * len(self._problem.axes)))
             counters["plans"] += 1
             counters["steering"] = 1
-            change = plan["change"] / self._vertices / ((counters["high"] - counters["low"]) or 1.0)
+            mean, change = plan["total"] / self._vertices, plan["change"] / self._vertices
+            plan["origin"], plan["floor"] = (
+                plan["least"],
+                0.1 * abs(mean - plan["least"]) + 1e-6 * abs(mean) + TINY,
+            )
             self._moved += change
             if change <= TOLERANCE * lost or (count >= FEWEST_SWEEPS and self._interrupted):
                 return

@@ -15,7 +15,6 @@ from cqctl.learning.pieces import Job, Work, charge
 from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
 
 SUBSET = 160  # samples whose evidence chooses the scales
-CLIMBS = 10  # steps up the evidence in one fit
 TOLERANCE = 0.1  # variance left out by the centres, in noise variances
 TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
 
@@ -246,6 +245,7 @@ class Regression:
         outlying: Floats,
         live: NDArray[np.bool_],
         residual: Floats,
+        climbs: int,
     ) -> Work:
         """Fit samples, one a column of x. `noise` is their relative variance.
 
@@ -264,7 +264,7 @@ class Regression:
         yield charge(20_000)
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
         yield from self._load(x[:, subset], y[subset], (noise * outlying)[subset])
-        yield from self._climb(free)
+        yield from self._climb(free, climbs)
         noise = noise * fit["variance"][NOISE]
         yield from self._load(x, y, noise * outlying)
         yield from self._choose_centres(TOLERANCE * np.median(noise))
@@ -285,12 +285,12 @@ class Regression:
         bench["x"][: len(x), :count], bench["y"][:count], bench["noise"][:count] = x, y, noise
         yield charge(15_000)
 
-    def _climb(self, free: NDArray[np.bool_]) -> Work:
+    def _climb(self, free: NDArray[np.bool_], climbs: int) -> Work:
         """Rprop: each scale keeps a step of its own, and uses only the gradient's sign."""
         bench, scales, count = self._bench, self._scales, int(self._bench["count"])
         step, before = np.full(SCALES, 0.2), np.zeros(SCALES)
         self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
-        for _ in range(CLIMBS):
+        for _ in range(climbs):
             bench["gradient"] = -scales / PRIOR_WIDTH**2
             yield from self._factor_subset(count, 200 + 12 * count + 0.03 * count**2)
             yield from self._gradient(count, 300 + 10 * count + 0.02 * count**2)

@@ -1,18 +1,24 @@
 """A bounded store of samples that covers everywhere the plant has been, with the newest that it has."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.jit import bind, vectorised
+from cqctl.jit import bind, kernel, vectorised
 from cqctl.learning.algebra import assign
 from cqctl.learning.features import embed_rows
-from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.grid import Boxed, Floats, Record, difference
 from cqctl.learning.pieces import Job, Work, charge
-from cqctl.learning.samples import SERIAL
-from cqctl.learning.sizing import SAMPLES
+from cqctl.learning.problem import Problem
+from cqctl.learning.samples import COST, COUNT, FAILURE, SERIAL, SUCCESS, Layout
+from cqctl.learning.sizing import SAMPLES, stride
+
+TWINS = 0.03  # distance in features within which two samples are one
+HEAVIEST = 4  # samples that an average counts for, so that it follows a drift
+GOLDEN = 0.6180339887  # its multiples, modulo 1, spread evenly
 
 
 @vectorised
@@ -24,18 +30,45 @@ def _measure(x: Floats, point: Floats, out: Floats) -> None:
             out[i] += (row[i] - at) * (row[i] - at)
 
 
+@kernel
+def _merge(grids: Boxed, context: int, heaviest: float, twin: Floats, row: Floats) -> bool:
+    """Average a row into its twin, if both went on and their columns from `context` to the era agree."""
+    dims = grids[0].dims
+    alike = twin[SUCCESS] + twin[FAILURE] + row[SUCCESS] + row[FAILURE] == 0 and not np.isnan(twin[COST])
+    for column in range(context, len(row) + COST - dims):
+        alike &= twin[column] == row[column]
+    if alike:
+        share = row[COUNT] / (row[COUNT] + twin[COUNT])
+        for axis in range(dims):
+            twin[axis] += share * difference(grids[0], axis, row[axis], twin[axis])
+        for column in range(dims, len(row) + SUCCESS):
+            twin[column] += share * (row[column] - twin[column])
+        twin[COUNT] = min(twin[COUNT] + row[COUNT], heaviest)
+    return bool(alike)
+
+
 class Store:
-    """Distances are squared, and taken over the features of state and action: the first `placing`."""
+    """Distances are squared, and taken over the features of state and action."""
 
     def __init__(
-        self, arrays: Mapping[str, NDArray[Any]], counters: Any, features: Boxed, placing: int
+        self,
+        problem: Problem,
+        grid: Boxed,
+        arrays: Mapping[str, NDArray[Any]],
+        counters: Record,
+        features: Boxed,
     ) -> None:
         self.rows = arrays["samples"]
         self.gaps = arrays["gaps"]  # each sample's distance from its nearest neighbour when it came
         self.x = np.zeros((len(features), SAMPLES))  # the features, one column a sample
-        self._counters, self._places, self._distances = counters, self.x[:placing], np.zeros(SAMPLES)
+        self.priority = np.zeros(0)
+        context = Layout.of(problem).parameters
+        self.placing = int((features["column"] < context).sum())  # how many features those are
+        self._counters, self._places, self._distances = counters, self.x[: self.placing], np.zeros(SAMPLES)
         self._embed = Job(embed_rows, features, self.rows, self.x)
         self._measure = bind(_measure, self._places, self._distances, self._distances)
+        fixed = (grid, context, float(HEAVIEST * stride(problem)))
+        self._merge = functools.partial(bind(_merge, *fixed, self.rows[0], self.rows[0]), *fixed)
 
     def __len__(self) -> int:
         return int(self._counters["stored"])
@@ -43,31 +76,41 @@ class Store:
     def embed(self) -> Work:
         yield from self._embed(len(self), 10 * len(self.x))
 
-    def distances(self, point: Floats) -> Floats:
-        out = self._distances[: len(self)]
-        self._measure(self._places, point, out)
-        return out
+    def add(self, row: Floats, point: Floats, expected: bool) -> int:
+        """Return the slot that the sample went to, or -1 if it was averaged into its twin.
 
-    def add(self, row: Floats, point: Floats, distances: Floats) -> int:
-        """Return the slot. When full, replace the nearest sample, unless another pair is closer still."""
-        slot = len(self)
-        if slot < SAMPLES:
-            self.gaps[slot] = distances.min(initial=np.inf)
+        A plant at rest would fill the store with twins, and the fit would give up all else to follow them.
+        When the store is full, a sample replaces its nearest, unless another pair is closer still.
+        """
+        slot = count = len(self)
+        distances = self._distances[:count]
+        self._measure(self._places, point, distances)
+        nearest = int(distances.argmin()) if count else 0
+        gap = distances[nearest] if count else np.inf
+        if expected and gap < TWINS**2 and self._merge(self.rows[nearest], row):
+            return -1
+        if count < SAMPLES:
+            self.gaps[slot] = gap
             self._counters["stored"] += 1
         else:
-            slot, crowded = int(distances.argmin()), int(self.gaps.argmin())
-            if distances[slot] > self.gaps[crowded]:
-                self.gaps[crowded], slot = distances[slot], crowded
+            slot = int(self.gaps.argmin())
+            if gap > self.gaps[slot]:
+                self.gaps[slot] = gap
+            else:
+                slot = nearest
         self.rows[slot], self.x[:, slot] = row, point
         return slot
 
-    def varied(self, count: int, rare: NDArray[np.bool_]) -> Work:
-        """Rank the samples in `priority`: the newest, the rare and the isolated come before a random rest."""
-        serials = self.rows[: len(self), SERIAL]
-        self.priority = serials * 0.6180339887 % 1  # evenly spread over time
+    def rank(self, count: int) -> Work:
+        """Set `priority`. Its `count` highest are new samples, ends, isolated ones and a few of the rest."""
+        rows = self.rows[: len(self)]
+        self.priority = rows[:, SERIAL] * GOLDEN % 1
         yield charge(20_000)
-        if len(self) > count:
-            self.priority[np.argpartition(self.gaps[: len(self)], -count // 4)[-count // 4 :]] += 1
-            self.priority[np.argpartition(serials, -count // 6)[-count // 6 :]] += 2
-            self.priority[np.flatnonzero(rare)[-count // 6 :]] += 2
+        if len(rows) > count:
+            self.priority[np.argpartition(-self.gaps[: len(rows)], count // 3)[: count // 3]] += 1
+            self.priority[np.argpartition(-rows[:, SERIAL], count // 6)[: count // 6]] += 1
             yield charge(20_000)
+            self.priority[
+                np.flatnonzero((rows[:, SUCCESS] == 1) | (rows[:, FAILURE] == 1))[-count // 6 :]
+            ] += 1
+            yield charge(10_000)

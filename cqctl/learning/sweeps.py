@@ -34,7 +34,12 @@ PLAN = np.dtype(
         ("caution", "f8"),
         ("learnt", "i8", 3),  # by End: whether its field is in use
         ("backward", "i8"),
-        ("change", "f8"),  # in this sweep, summed over the vertices
+        # Over this sweep's vertices: V's least value, its sum, and its relative changes.
+        ("least", "f8"),
+        ("total", "f8"),
+        ("change", "f8"),
+        ("origin", "f8"),  # changes are relative to V's height above this,
+        ("floor", "f8"),  # plus this
         ("state", "f8", MAX_DIMS),
         ("step", "f8", MAX_DIMS + 3),
         ("curvature", CURVATURE),
@@ -200,7 +205,7 @@ def sweep(
     stop: int,
 ) -> None:
     """Gauss-Seidel. `values` has the policy's V and the explorer's side by side."""
-    plan, width, change = plans[0], corners.shape[2], 0.0
+    plan, width = plans[0], corners.shape[2]
     for count in range(start, stop):
         vertex = np.uint64(len(q) - 1 - count if plan.backward else count)
         least = hoped = math.inf
@@ -216,9 +221,10 @@ def sweep(
             stay = float(links[vertex, action, width + 2])
             q[vertex, action] += stay * (least - q[vertex, action])
             explorer[vertex, action] += stay * (hoped - explorer[vertex, action])
-        change += max(abs(least - values[vertex, 0]), abs(hoped - values[vertex, 1]))
+        change = max(abs(least - values[vertex, 0]), abs(hoped - values[vertex, 1]))
+        plan.change += change / (abs(least - plan.origin) + plan.floor + change)
+        plan.least, plan.total = min(plan.least, least), plan.total + least
         values[vertex, 0], values[vertex, 1] = least, hoped
-    plan.change += change
 
 
 @kernel

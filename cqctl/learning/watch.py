@@ -1,0 +1,91 @@
+"""Judges the model by its forecast of each new sample: is it accurate, out of date, or has the plant changed?
+
+A change shows as a run of bad forecasts, which a CUSUM finds. So do a wall or a sharp cost, so an output that
+has often been surprising needs a longer run, and a run that stays in one place counts for less.
+"""
+
+import numpy as np
+
+from cqctl.jit import inlined, kernel
+from cqctl.learning.grid import Boxed, Floats, Record
+from cqctl.learning.regression import NOISE, TAIL, predict
+from cqctl.learning.samples import COST, COUNT, SERIAL
+from cqctl.learning.sizing import FEATURES, MAX_DIMS
+
+SMALL = 0.01  # of an output's spread: errors below this do not matter
+UNKNOWN = 0.2  # of an output's spread: a sample where the model is this unsure is news, whatever its error
+SURPRISE = 9.0  # squared error, in variances
+DRIFT = 2.0  # the CUSUM adds each squared error, capped at SURPRISE, less this
+ALARM = 30.0
+ROUGHNESS = 50.0  # times the share of surprises: what that adds to ALARM, as a factor
+MEMORY = 500  # samples over which that share is taken
+ELSEWHERE = 0.1  # distance in features from the last sample at which a sample counts in full
+RECENT = 50  # samples in the reported error
+
+OUTPUTS = MAX_DIMS + 1
+WATCH = np.dtype(
+    [
+        ("point", "f8", FEATURES),  # of the sample in hand
+        ("last", "f8", FEATURES),
+        ("news", "i8"),  # whether the sample in hand calls for a new fit
+        ("since", "f8"),  # after an alarm, the serial of the first sample of its run; else -1
+        ("settled", "i8"),  # whether to look for outliers and changes
+        ("weight", "f8"),
+        ("judged", "f8"),
+        ("outlying", "f8", OUTPUTS),
+        ("squared", "f8", OUTPUTS),  # recent errors, as a share of the spread
+        ("rough", "f8", OUTPUTS),
+        ("suspicion", "f8", OUTPUTS),
+        ("threshold", "f8", OUTPUTS),
+        ("first", "f8", OUTPUTS),
+    ]
+)
+
+
+@inlined
+def _begin(watch: Record, state_features: int) -> None:
+    moved = 0.0
+    for i in range(state_features):
+        moved += (watch.point[i] - watch.last[i]) ** 2
+        watch.last[i] = watch.point[i]
+    watch.weight = min(0.2 + np.sqrt(moved) / ELSEWHERE, 1.0)
+    watch.news, watch.since = 0, -1.0
+    watch.judged += 1
+
+
+@inlined
+def _suspect(watch: Record, output: int, score: float, serial: float) -> None:
+    if watch.suspicion[output] == 0:
+        watch.first[output], watch.threshold[output] = serial, ALARM * (1 + ROUGHNESS * watch.rough[output])
+    watch.suspicion[output] = max(
+        0.0, watch.suspicion[output] + watch.weight * (min(score, SURPRISE) - DRIFT)
+    )
+    if watch.suspicion[output] > watch.threshold[output]:
+        watch.since = watch.first[output]
+
+
+@kernel
+def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: int, stop: int) -> None:
+    """Judge a range of the outputs of the sample whose features are in `point`."""
+    watch = watches[0]
+    if start == 0:
+        _begin(watch, state_features)
+    for output in range(start, stop):
+        fit, observed = fits[output], row[COST - len(fits) + 3 + output]
+        watch.outlying[output] = 1.0
+        if fit.unit == 0:
+            watch.news |= observed != fit.mean
+            continue
+        mean, weights, left = predict(fit, watch.point)
+        squared = ((observed - fit.mean) / fit.unit - mean) ** 2
+        doubt, noise = weights + left + SMALL**2, fit.variance[NOISE] / row[COUNT]
+        surprise = squared > SURPRISE * (doubt + noise)
+        watch.news |= surprise or doubt > UNKNOWN**2 + noise
+        watch.squared[output] += (min(squared, 1.0) - watch.squared[output]) / min(watch.judged, RECENT)
+        if watch.settled:
+            watch.outlying[output] = max(1.0, (squared / TAIL - doubt) / noise)
+            # Standing still against the forecast is what a wall or stiction does.
+            blocked = surprise and (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
+            _suspect(watch, output, 0.0 if blocked else squared / (doubt + noise), row[SERIAL])
+            fading = watch.weight * watch.rough[output]
+            watch.rough[output] += (surprise - fading) / min(watch.judged + RECENT, MEMORY)
