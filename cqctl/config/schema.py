@@ -2,6 +2,7 @@
 
 import keyword
 import math
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -39,6 +40,22 @@ def _distinct(values: list[float]) -> list[float]:
     if len(set(values)) < len(values):
         raise ValueError("a value is given twice")
     return values
+
+
+def _limits(text: str) -> tuple[float, float]:
+    sizes, ages = (
+        {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
+        {"h": 3600, "hour": 3600, "d": 86400, "day": 86400},
+    )
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]+?)s?\s*", text.lower())
+    if not match or match[2] not in sizes | ages or float(match[1]) == 0:
+        raise ValueError('give a size or an age with its unit, such as "2 GB", "12 hours" or "30 days"')
+    return float(match[1]) * sizes.get(match[2], math.inf), float(match[1]) * ages.get(match[2], math.inf)
+
+
+def _amount(text: str) -> str:
+    _limits(text)
+    return text
 
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -263,6 +280,19 @@ class Checkpoints(Table):
     """Seconds between checkpoints, on the wall clock."""
 
 
+class Recordings(Table):
+    """Every tick and event, for `replay`, `report`, `train` and `export`."""
+
+    enabled: bool = True
+    """Record. A tick takes about 100 bytes."""
+    keep: Annotated[str, BeforeValidator(_as_text), AfterValidator(_amount)] | None = None
+    """Delete the oldest recordings beyond a size or an age: `"2 GB"`, `"30 days"`. Default: keep all."""
+
+    def limits(self) -> tuple[float, float]:
+        """The most bytes, and the greatest age in seconds."""
+        return (math.inf, math.inf) if self.keep is None else _limits(self.keep)
+
+
 class Config(Table):
     loop: Loop
     driver: dict[str, Any]
@@ -281,3 +311,4 @@ class Config(Table):
     learning: Learning = Field(default_factory=Learning)
     exploration: Exploration = Field(default_factory=Exploration)
     checkpoint: Checkpoints = Field(default_factory=Checkpoints)
+    recording: Recordings = Field(default_factory=Recordings)

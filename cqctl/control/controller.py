@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from cqctl.config.schema import Config
 from cqctl.control.baseline import make_baseline
@@ -11,7 +11,7 @@ from cqctl.control.episodes import Episodes, Turn
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
 from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, Standing
-from cqctl.control.signals import Signals
+from cqctl.control.signals import Reading, Signals
 from cqctl.control.transitions import DelayLine, Transitions
 from cqctl.driver import Action, BadSample, Drop, Sample
 from cqctl.errors import CqctlError
@@ -45,6 +45,8 @@ class Controller:
         self.transitions = Transitions(config, self.signals, agent)
         self.bad: BadSample | None = None  # this tick's sample, if it was bad
         self.action = self.guard.safe  # this tick's, as applied or observed
+        self.was_reset = False  # in place of this tick's action
+        self.in_tick = False  # between `act` and `learn`
         self.on_change: Callable[[Standing], None] = lambda standing: None
         self._config, self._outputs, self._counts = config, outputs, self.counters.values
         self._h, self._hold, self._action_names = config.loop.h, config.loop.hold, list(config.action)
@@ -68,11 +70,12 @@ class Controller:
             self._skip(index - self._index - 1)
         self._index, self._time = index, index * self._h
         mode = self.standing.mode
-        self._teach, self._decided, self._teaches_q = mode in LEARNING, False, False
+        self._teach, self.in_tick = mode in LEARNING, True
+        self._decided = self._teaches_q = self.was_reset = False
         try:
             self._sense(sample, late)
             if mode is Mode.OBSERVE:
-                self._decided, self._teaches_q = False, self.episodes.end is not End.FAILURE
+                self._teaches_q = self.episodes.end is not End.FAILURE
             elif self.bad or mode in HALTED:
                 self._outputs.write(self._message)
             else:
@@ -81,11 +84,12 @@ class Controller:
             if mode is Mode.FAULT:
                 self._outputs.write(self._message)
             else:
-                self.fault(str(fault), in_tick=True)
+                self.fault(str(fault))
 
     def learn(self) -> None:
         """The other half, once the action has left."""
         counts, transitions, episodes = self._counts, self.transitions, self.episodes
+        self.in_tick = False
         counts[Count.TICKS] += 1
         counts[Count.SWITCHES] = self.guard.switches
         action, decided = self.action, self._decided
@@ -107,7 +111,7 @@ class Controller:
         signals = self.signals
         self._usable = False
         if isinstance(sample, BadSample):
-            self.bad = sample
+            self.bad, signals.reading = sample, Reading.NO_SAMPLE
             if sample.reason in (Drop.RESTARTED, Drop.DISCONNECTED):
                 signals.restart(counters=True)
         else:
@@ -142,6 +146,7 @@ class Controller:
         self._forget_decision()
         if turn is Turn.RESET:
             self._note(self.guard.stop(self._time))
+            self.was_reset = True
         elif self._config.baseline is None or self.episodes.jumps:
             self._write(self.guard.stop(self._time))
         else:
@@ -193,8 +198,22 @@ class Controller:
         trip = str(self._config.limits.trip)
         return f"limits.trip: {trip} ({self.signals.describe(trip)})"
 
-    def fault(self, cause: str, *, in_tick: bool = False) -> None:
-        self._enter(self.standing.after(Event.FAULT, cause), in_tick)
+    def obey(self, order: Mapping[str, Any]) -> None:
+        """A command between ticks, as the control socket and the recording spell it. Raises CqctlError."""
+        match order["command"]:
+            case "stop":
+                self.stop()
+            case "arm":
+                self.arm()
+            case "mode":
+                self.select(Mode(order["mode"]))
+            case "set":
+                self.set_parameters(order["parameters"])
+            case "fault":
+                self.fault(order["cause"])
+
+    def fault(self, cause: str) -> None:
+        self._enter(self.standing.after(Event.FAULT, cause))
 
     def stop(self) -> None:
         self._enter(self.standing.after(Event.STOP))
@@ -218,7 +237,7 @@ class Controller:
         self.transitions.cut()
         self._next_decision = 0
 
-    def _enter(self, standing: Standing, in_tick: bool = False) -> None:
+    def _enter(self, standing: Standing) -> None:
         old, new, self.standing = self.standing.mode, standing.mode, standing
         if new is not old:
             if new in HALTED or (old in DRIVING and new is Mode.OBSERVE):
@@ -232,6 +251,6 @@ class Controller:
                 if new in DRIVING:
                     self._outputs.start()
             self._forget_decision()
-            if not in_tick:  # the way into a trip is still to be learnt
+            if not self.in_tick:  # the way into a trip is still to be learnt
                 self.transitions.cut()
         self.on_change(standing)

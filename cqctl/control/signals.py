@@ -20,6 +20,12 @@ NEVER = "never"  # a key whose slot stays 0, for conditions that the config leav
 COST = "objective.cost"
 
 
+class Reading:
+    """How much of a sample was read."""
+
+    NO_SAMPLE, UNREADABLE, PLAIN, STAMPED = range(4)
+
+
 def recorded_names(config: Config) -> list[str]:
     """The start of the frame: the states, the other signals, and the fields as the plant sent them."""
     names = Names(config)
@@ -62,7 +68,10 @@ class Signals:
         self._cost_slot = self.slots[COST]
         self._cost_code: tuple[int, int] = self._rows[self._keys.index(COST)][["start", "stop"]].item()
         self._cost_reads_action = bool(config.action.keys() & syntax.names(texts[COST]))
-        self._time_field, self._timestamps = config.loop.time_field, Timestamps(config.loop)
+        self._time_field, self._timestamps = config.loop.time_field or None, Timestamps(config.loop)
+        stamp = (config.loop.time_field, self.slots.get(f"field.{self._time_field}", 0))
+        self._stamped_fields = [*self._fields, stamp]
+        self.reading = Reading.NO_SAMPLE
         self._warm_up = max(self._orders.values())
         self._longest_gap = timing(config).blind + config.loop.h
         self._age, self._counting, self._jumped, self._time = 0, False, False, 0.0
@@ -95,19 +104,18 @@ class Signals:
 
     def take(self, sample: Sample, time: float) -> BadSample | None:
         """Work out everything from a sample. What a bad one still decides, such as a trip, is filled in."""
-        values, field = self.values, self._time_field
+        values, is_stamped = self.values, self._time_field in sample
+        self.reading = Reading.UNREADABLE
         try:
-            bad = None
-            if field and field in sample:
-                values[self.slots[f"field.{field}"]] = sample[field]
-                bad = self._timestamps.check(sample[field], time)
-            for field, slot in self._fields:
+            for field, slot in self._stamped_fields if is_stamped else self._fields:
                 values[slot] = sample[field]
         except KeyError:
             return BadSample(Drop.MALFORMED, self._lacking(field, sample))
         except (TypeError, ValueError, OverflowError):
             return BadSample(Drop.MALFORMED, f"the field {field} is {sample[field]!r:.60}, not a number")
 
+        self.reading = Reading.STAMPED if is_stamped else Reading.PLAIN
+        bad = self._timestamps.check(values[self._stamped_fields[-1][1]], time) if is_stamped else None
         time += self._timestamps.lead
         if time - self._time > self._longest_gap:
             self._age = 0

@@ -5,10 +5,9 @@ from dataclasses import asdict
 from time import monotonic
 
 from cqctl.control.counters import REASONS, Count
-from cqctl.control.modes import Mode
+from cqctl.control.modes import Mode, Standing
 from cqctl.driver import BadSample, Drop
 from cqctl.errors import CqctlError
-from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.exits import ExitRequest
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.parts import Parts
@@ -26,18 +25,18 @@ class Attendant:
         self._parts, self._link, self._controller = parts, link, parts.controller
         self._exit = ExitRequest()
         self._watched = [link.fileno(), self._exit.fileno()]
-        self._controller.on_change = lambda standing: link.send("standing", **asdict(standing))
+        self._controller.on_change = self._tell
         self._in_lockstep = parts.config.loop.clock == "plant"
-        self._next_round = 0.0
+        self._next_round, self._is_watched = 0.0, True
         self._quiet_until: dict[Drop, float] = {}
         self.is_paused = False  # the supervisor is copying the model
 
     def rest(self, timeout: float) -> None:
         """Raises Finished."""
         self._attend(timeout)
-        # The plant waits too, so that a checkpoint changes nothing in a run on its clock.
-        while self.is_paused and self._in_lockstep:
-            self._attend(LONGEST_REST)
+        # On its own clock the plant can wait, so that a checkpoint changes nothing and no tick is lost.
+        while self._in_lockstep and (self.is_paused or self._parts.ring.is_crowded()) and self._is_watched:
+            self._attend(ROUNDS)
 
     def _attend(self, timeout: float) -> None:
         self._parts.loop_pulse.beat()
@@ -54,10 +53,11 @@ class Attendant:
     def _make_round(self, now: float) -> None:
         self.report()
         hang = self._parts.timing.hang
-        if self._parts.supervisor_pulse.silence(now) > hang:
+        self._is_watched = self._parts.supervisor_pulse.silence(now) <= hang
+        if not self._is_watched:
             self.is_paused = False
             if self._controller.standing.mode is not Mode.FAULT:
-                self._controller.fault(f"the supervisor hung for over limits.hang_time = {hang:g} s")
+                self.fault(f"the supervisor hung for over limits.hang_time = {hang:g} s")
 
     def report(self) -> None:
         for reason, count in self._parts.driver.discarded.items():
@@ -66,29 +66,34 @@ class Attendant:
     def note(self, bad: BadSample) -> None:
         if (now := monotonic()) >= self._quiet_until.get(bad.reason, 0.0):
             self._quiet_until[bad.reason] = now + QUIET_TIME
-            self._link.send("bad_sample", text=f"{bad}"[:1000])
+            self._link.send("bad_sample", after=self._parts.ring.written, text=f"{bad}"[:1000])
+
+    def fault(self, cause: str) -> None:
+        self._command({"command": "fault", "cause": cause})
+
+    def _command(self, order: Message) -> None:
+        """All that reaches the controller between ticks comes this way, so that `replay` can repeat it."""
+        self._link.send("command", after=self._parts.ring.written, planned=self._parts.planned[0], **order)
+        self._controller.obey(order)
+
+    def _tell(self, standing: Standing) -> None:
+        after = self._parts.ring.written + self._controller.in_tick
+        self._link.send("standing", after=after, **asdict(standing))
 
     def _obey(self, message: Message) -> None:
-        controller, refusal = self._controller, None
-        match message["kind"]:
+        kind, number, refusal = message.pop("kind"), message.pop("id", None), None
+        match kind:
             case "exit":
                 raise Finished
-            case "stop":
-                controller.stop()
-            case "arm":
-                try:
-                    controller.arm()
-                except CqctlError as error:
-                    refusal = str(error)
-            case "mode":
-                controller.select(Mode(message["mode"]))
-            case "set":
-                controller.set_parameters(message["parameters"])
-                self._link.send("parameters", values=controller.parameters)
             case "pause":
                 self._parts.paused_counters[...] = self._parts.agent.arrays["counters"]
                 self.is_paused = True
             case "resume":
                 refusal = None if self.is_paused else "the pause was broken off"
                 self.is_paused = False
-        self._link.send("done", id=message["id"], refusal=refusal)
+            case _:
+                try:
+                    self._command({"command": kind, **message})
+                except CqctlError as error:
+                    refusal = str(error)
+        self._link.send("done", id=number, refusal=refusal)

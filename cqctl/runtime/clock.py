@@ -28,8 +28,7 @@ class Clock(Protocol):
 
     def next_sample(self, read: Read) -> Sample | BadSample: ...
 
-    def plan(self, piece: Plan) -> int:
-        """Returns the number of pieces that did work."""
+    def plan(self, piece: Plan) -> None: ...
 
 
 def is_silence(sample: Sample | BadSample) -> bool:
@@ -76,20 +75,17 @@ class WallClock:
         self._spin *= 1.2 if -left > self._spin else 0.9998
         self._spin = min(max(self._spin, SPIN_RANGE[0]), self._most_spin)
 
-    def plan(self, piece: Plan) -> int:
+    def plan(self, piece: Plan) -> None:
         until = self._origin + (self.index + 1) * self._h - self._spin - self._nap
-        pieces = 0
         began = burst_began = self._now()
         self._piece_time *= 0.999  # or one bad spell would end planning for good
         while began + self._piece_time < until and piece():
-            pieces += 1
             ended = self._now()
             self._piece_time *= 1.05 if ended - began > self._piece_time else 0.999  # a high quantile
             if ended - burst_began > BURST and ended + self._nap < until:
                 self._rest(self._nap)
                 ended = burst_began = self._now()
             began = ended
-        return pieces
 
 
 class PlantClock:
@@ -111,14 +107,11 @@ class PlantClock:
             pass
         return sample
 
-    def plan(self, piece: Plan) -> int:
-        pieces = 0
+    def plan(self, piece: Plan) -> None:
         self._credit = min(self._credit, 0) + self._backups
         while self._credit > 0 and (done := piece()):
-            pieces += 1
             self._credit -= done
             self._attend()
-        return pieces
 
     def _attend(self) -> float:
         if (now := time.monotonic()) >= self._attend_at:

@@ -33,7 +33,7 @@ class Keeper:
         self._saved_updates = updates()
         self._wake, self._is_ending = threading.Event(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
-        self._errors: dict[str, str] = {}
+        self.errors: dict[str, str] = {}
         self._saved_at: float | None = None
 
     def start(self) -> None:
@@ -54,9 +54,9 @@ class Keeper:
         if self._latch == self._written_latch:
             self._attempt("latch", lambda: mark_clean_exit(self._folder))
 
-    def report(self) -> dict[str, Any]:
-        age = None if self._saved_at is None else round(time.monotonic() - self._saved_at, 1)
-        return {"checkpoint_age": age, "storage_error": "; ".join(self._errors.copy().values()) or None}
+    @property
+    def checkpoint_age(self) -> float | None:
+        return None if self._saved_at is None else round(time.monotonic() - self._saved_at, 1)
 
     def _work(self) -> None:
         due = time.monotonic() + self._interval
@@ -90,10 +90,10 @@ class Keeper:
             write()
         except OSError as error:
             complaint = f"cannot write the {what} in {self._folder}: {error.strerror or error}"
-            if self._errors.get(what) != complaint:
+            if self.errors.get(what) != complaint:
                 log.error("%s. Control goes on, and the write will be tried again.", complaint)
-            self._errors[what] = complaint
+            self.errors[what] = complaint
             return False
-        if self._errors.pop(what, None):
+        if self.errors.pop(what, None):
             log.info("The %s is being written again.", what)
         return True

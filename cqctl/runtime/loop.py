@@ -61,27 +61,27 @@ class Loop:
         sample = self._first_sample()
         self._controller.begin()
         if isinstance(sample, BadSample):
-            self._controller.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
+            self._attendant.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
         self._tick(clock, sample)
 
     def _tick(self, clock: Clock, sample: Sample | BadSample) -> None:
         parts, controller, attendant, read = self._parts, self._controller, self._attendant, self._driver.read
         steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
-        plans, planned = parts.config.learning.planning, 0
+        plans, planned, publish = parts.config.learning.planning, parts.planned, parts.ring.publish
         clock.start()
         while True:
             read_at = monotonic()
             controller.act(clock.index, sample, clock.is_late)
             response = monotonic() - read_at
             controller.learn()
-            parts.ring.publish(clock.index, clock.lateness, response, planned, controller)
+            publish(clock.index, clock.lateness, clock.is_late, response, planned[0], sample, controller)
             if controller.bad:
                 attendant.note(controller.bad)
             steps -= 1
             if steps <= 0 or clock.index >= last_index:
                 return
             if plans:
-                planned = clock.plan(self._plan)
+                clock.plan(self._plan)
             sample = clock.next_sample(read)
 
     def _plan(self) -> int:
@@ -90,6 +90,7 @@ class Loop:
             return 0
         parts.is_planning[0] = True
         done = parts.agent.plan()
+        parts.planned[0] += done > 0
         parts.is_planning[0] = False
         return done
 

@@ -35,4 +35,5 @@ class Parts:
         # The agent's counters as they were when the loop last paused for a checkpoint.
         counters = self.agent.arrays["counters"]
         self.paused_counters = memory.zeros(counters.shape, counters.dtype)
+        self.planned: Any = memory.zeros(1, np.int64).data  # pieces that did work
         self.is_planning: Any = memory.zeros(1, np.bool_).data  # a loop killed then leaves the model torn

@@ -1,5 +1,6 @@
 """Tick records on their way from the loop to the supervisor. The writer never waits."""
 
+import hashlib
 import struct
 from typing import Any
 
@@ -11,20 +12,27 @@ from cqctl.control.controller import Controller
 from cqctl.control.counters import REASONS
 from cqctl.control.modes import Mode
 from cqctl.control.signals import recorded_names
+from cqctl.driver import BadSample, Sample
 from cqctl.runtime.shared import SharedMemory
 
 RING_BYTES = 8 << 20
 MODES = tuple(Mode)
+NO_FLAGS: Sample = {}
 HEADER = {
     "tick": "q",  # its slot: missed ones leave a gap
     "lateness": "f",  # s from the deadline to the tick's start
     "response": "f",  # s from the sample read to the action written
     "cost": "d",  # the cost rate since the last tick; NaN across a gap
-    "planned": "I",  # pieces of planning since the last record
+    "planned": "q",  # pieces of planning in the run so far
     "mode": "B",  # index in MODES
     "drop": "b",  # index in REASONS, or -1 for a good sample
     "end": "B",  # an End
-    "jumps": "B",  # the next sample starts afresh
+    "reading": "B",  # a Reading. Below PLAIN, the signals are those of an earlier tick
+    "late": "B",  # too late to teach
+    # After any of these three, the next sample starts afresh.
+    "terminated": "B",
+    "truncated": "B",
+    "reset": "B",
 }
 
 
@@ -33,6 +41,11 @@ def record_type(config: Config) -> np.dtype[Any]:
     return np.dtype(
         [*HEADER.items(), ("action", [(name, "f8") for name in config.action]), ("signal", signals)]
     )
+
+
+def fingerprint(q: NDArray[Any]) -> str:
+    """What a recording keeps of its run's last Q."""
+    return hashlib.sha256(np.ascontiguousarray(q).data).hexdigest()
 
 
 class Ring:
@@ -48,13 +61,21 @@ class Ring:
         layout = f"={''.join(HEADER.values())}{len(config.action)}d{dtype['signal'].itemsize}s"
         self._pack = struct.Struct(layout).pack_into
         self._modes = {mode: index for index, mode in enumerate(MODES)}
-        self._read = 0
+        self._read: Any = memory.zeros(1, np.int64).data
         self.lost = 0
 
     def publish(
-        self, tick: int, lateness: float, response: float, planned: int, controller: Controller
+        self,
+        tick: int,
+        lateness: float,
+        late: bool,
+        response: float,
+        planned: int,
+        sample: Sample | BadSample,
+        controller: Controller,
     ) -> None:
-        written, bad, episodes = self._written[0], controller.bad, controller.episodes
+        written, bad, signals = self._written[0], controller.bad, controller.signals
+        flags = NO_FLAGS if isinstance(sample, BadSample) else sample
         self._pack(
             self._bytes,
             written % self._capacity * self._size,
@@ -65,19 +86,30 @@ class Ring:
             planned,
             self._modes[controller.standing.mode],
             REASONS.index(bad.reason) if bad else -1,
-            episodes.end,
-            episodes.jumps,
+            controller.episodes.end,
+            signals.reading,
+            late,
+            bool(flags.get("terminated")),
+            bool(flags.get("truncated")),
+            controller.was_reset,
             *controller.action,
-            controller.signals.recorded.tobytes(),
+            signals.recorded.tobytes(),
         )
         self._written[0] = written + 1
 
-    def drain(self) -> NDArray[Any]:
-        """A copy of the records since the last call, less those that were overwritten first."""
+    @property
+    def written(self) -> int:
+        return int(self._written[0])
+
+    def is_crowded(self) -> bool:
+        return self.written - int(self._read[0]) > self._capacity // 2
+
+    def drain(self) -> tuple[int, NDArray[Any]]:
+        """A copy of the records since the last call that are not overwritten, and the first one's number."""
         stop = self._written[0]
-        start = max(self._read, stop - self._capacity)
+        start = max(self._read[0], stop - self._capacity)
         records = self._records.take(np.arange(start, stop), mode="wrap")
         whole_from = min(stop, max(start, self._written[0] + 1 - self._capacity))
-        self.lost += whole_from - self._read
-        self._read = stop
-        return records[whole_from - start :]
+        self.lost += whole_from - self._read[0]
+        self._read[0] = stop
+        return whole_from, records[whole_from - start :]

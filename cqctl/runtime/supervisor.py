@@ -5,7 +5,7 @@ import logging
 import os
 import select
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -24,6 +24,8 @@ from cqctl.runtime.keeper import Keeper, Snapshot
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.loop import Loop
 from cqctl.runtime.parts import Parts
+from cqctl.runtime.recorder import Recorder
+from cqctl.runtime.ring import fingerprint
 from cqctl.runtime.statistics import Statistics, finite
 from cqctl.runtime.systemd import Notifier
 from cqctl.storage.conditions import conditions_of
@@ -40,12 +42,9 @@ Companion = Callable[["Supervisor"], contextlib.AbstractContextManager[object]]
 
 
 class Supervisor:
-    def __init__(self, parts: Parts, folder: Path, latch: Latch) -> None:
-        self.parts, self.standing, self.statistics = (
-            parts,
-            parts.controller.standing,
-            Statistics(parts.config),
-        )
+    def __init__(self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder) -> None:
+        self.parts, self._recorder = parts, recorder
+        self.standing, self.statistics = parts.controller.standing, Statistics(parts.config)
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         interval = parts.config.checkpoint.interval
@@ -65,6 +64,7 @@ class Supervisor:
         exit_request = ExitRequest()
         with contextlib.ExitStack() as stack:
             self._keeper.start()
+            self._recorder.start()
             complaint: str | None = "the supervisor failed"
             try:
                 stack.enter_context(self._server.serving())
@@ -102,11 +102,15 @@ class Supervisor:
         return None
 
     def _drain(self) -> None:
-        if len(records := self.parts.ring.drain()):
+        first, records = self.parts.ring.drain()
+        if len(records):
+            self._recorder.add(first, records)
             for listener in self.listeners:
                 listener(records)
 
     def _hear(self, message: Message) -> None:
+        if "after" in message:
+            self._recorder.note(message)
         match message["kind"]:
             case "ready":
                 self._realtime = message["realtime"]
@@ -115,22 +119,24 @@ class Supervisor:
                 log.info("Mode %s, h = %g s.", self.standing.mode, self.parts.config.loop.h)
             case "standing":
                 self._note(Standing(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
-            case "parameters":
-                self.parameters, configured = message["values"], self.parts.config.parameters
-                changed = {
-                    name: value for name, value in self.parameters.items() if value != configured[name]
-                }
-                log.info("Parameters: %s.", ", ".join(f"{n} = {v:g}" for n, v in self.parameters.items()))
-                overrides = {
-                    name: Override(value=v, configured=configured[name]) for name, v in changed.items()
-                }
-                self._keeper.remember(overrides=overrides)
+            case "command" if message["command"] == "set":
+                self._note_parameters(message["parameters"])
             case "bad_sample":
                 log.warning("Bad sample (%s).", message["text"].rstrip("."))
             case "closing":
                 self._patience += CLOSE_TIME
             case "ended":
                 self._outcome = message
+
+    def _note_parameters(self, changes: dict[str, float]) -> None:
+        self.parameters, configured = self.parameters | changes, self.parts.config.parameters
+        log.info("Set %s.", ", ".join(f"{name} = {value:g}" for name, value in changes.items()))
+        overrides = {
+            name: Override(value=v, configured=configured[name]) for name, v in self.parameters.items()
+        }
+        self._keeper.remember(
+            overrides={name: to for name, to in overrides.items() if to.value != to.configured}
+        )
 
     def _note(self, standing: Standing) -> None:
         halted = str(standing.mode) if standing.mode in HALTED else None
@@ -159,9 +165,21 @@ class Supervisor:
         death = self._child.reap()
         cause = outcome.get("fault") if self._outcome else complaint or f"the loop process {death}"
         if cause:
-            self._note(self.standing.after(Event.FAULT, cause))
+            self._hear(
+                {
+                    "kind": "standing",
+                    "after": parts.ring.written,
+                    **asdict(self.standing.after(Event.FAULT, cause)),
+                }
+            )
         self._drain()
         self._keeper.finish(save=not parts.is_planning[0])
+        # A loop that did not end by itself may have been in the middle of an update.
+        q = fingerprint(parts.agent.q) if self._outcome and not cause else None
+        self._recorder.note(
+            {"kind": "ended", "after": parts.ring.written, "planned": parts.planned[0], "q": q}
+        )
+        self._recorder.finish()
 
     def _snapshot(self) -> Snapshot:
         """Q is valid at any instant. The model changes only in planning, which the loop pauses."""
@@ -200,8 +218,12 @@ class Supervisor:
             **self.statistics.report(),
             "parameters": self.parameters,
             "realtime": self._realtime,
-            "lost_records": parts.ring.lost,
-            **self._keeper.report(),
+            "lost_records": parts.ring.lost + self._recorder.lost,
+            "checkpoint_age": self._keeper.checkpoint_age,
+            "storage_error": "; ".join(
+                filter(None, [*self._keeper.errors.copy().values(), self._recorder.error])
+            )
+            or None,
             "pid": os.getpid(),
             "loop_pid": self._child.pid,
         }

@@ -50,7 +50,7 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
     damage: dict[Path, str] = {}
     for path in (folder / NEWEST, folder / PREVIOUS):
         try:
-            conditions, arrays = read_checkpoint(path)
+            conditions, arrays = _read(path)
         except FileNotFoundError:
             continue
         except _Damaged as error:
@@ -65,7 +65,15 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
     return None
 
 
-def read_checkpoint(path: Path) -> tuple[Conditions, dict[str, NDArray[Any]]]:
+def open_checkpoint(path: Path) -> Checkpoint:
+    """One particular file."""
+    try:
+        return Checkpoint(path, *_read(path))
+    except (FileNotFoundError, _Damaged) as error:
+        raise CqctlError(f"{path} is missing or damaged ({error}).") from None
+
+
+def _read(path: Path) -> tuple[Conditions, dict[str, NDArray[Any]]]:
     try:
         file = path.open("rb")
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:

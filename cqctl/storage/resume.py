@@ -15,11 +15,11 @@ from cqctl.storage.files import replacing, unused_name
 log = logging.getLogger(__name__)
 
 
-def resume(folder: Path, agent: Agent, now: Conditions) -> bool:
+def resume(folder: Path, agent: Agent, now: Conditions) -> Path | None:
     """Load the checkpoint, if there is one, for an owner of the directory who will save over it."""
     checkpoint = load_checkpoint(folder)
     if checkpoint is None:
-        return False
+        return None
     restore(checkpoint, agent, now)
     for path in checkpoint.damaged:
         log.warning("The damaged checkpoint is kept as %s.", path.rename(unused_name(path, "damaged")))
@@ -30,7 +30,7 @@ def resume(folder: Path, agent: Agent, now: Conditions) -> bool:
         log.info(
             "The config has changed. What still holds is carried over; the original is kept as %s.", copy
         )
-    return True
+    return checkpoint.path
 
 
 def restore(checkpoint: Checkpoint, agent: Agent, now: Conditions) -> None:

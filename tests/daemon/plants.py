@@ -1,6 +1,9 @@
 """A user's own driver: x' = u, with no link at all."""
 
-from cqctl.driver import Driver
+import math
+import random
+
+from cqctl.driver import BadSample, Driver, Drop
 
 DRIVER = {"kind": f"{__name__}:Integrator"}
 
@@ -14,3 +17,32 @@ class Integrator(Driver):
 
     def write(self, action):
         self.u = action["u"]
+
+
+class Unruly(Integrator):
+    """Now and then, everything that a driver can do."""
+
+    def open(self):
+        self._random, self._time = random.Random(), 0.0
+
+    def read(self, deadline):
+        self._time += self.rig.h
+        sample = super().read(deadline) | {"time": self._time, "u": self._random.choice([-1, 0.3, 1])}
+        oddities = [
+            {"x": math.nan},
+            {"x": 99},
+            {"x": "high"},
+            {"terminated": 1},
+            {"truncated": 1},
+            {"time": 0},
+        ]
+        oddities += [{"u": math.nan}, {"u": None}, {"x": None, "truncated": 1}]
+        luck = self._random.random()
+        if luck < 0.02:
+            return BadSample(self._random.choice([Drop.STALE, Drop.RESTARTED]))
+        return sample | self._random.choice(oddities) if luck < 0.08 else sample
+
+    def reset(self):
+        if can := self._random.random() < 0.5:
+            self.x = self._random.uniform(-1, 1)
+        return can

@@ -8,7 +8,7 @@ class Time:
     """Virtual: each look at it costs a microsecond, and each sleep overshoots."""
 
     def __init__(self, overshoot=60e-6):
-        self.value, self.slept, self._overshoot = 100.0, 0.0, overshoot
+        self.value, self.slept, self.planned, self._overshoot = 100.0, 0.0, 0.0, overshoot
 
     def now(self):
         self.value += 1e-6
@@ -20,6 +20,7 @@ class Time:
 
     def piece(self):
         self.value += 30e-6
+        self.planned += 30e-6
         return 1000
 
 
@@ -34,7 +35,8 @@ def test_ticks_keep_their_slots_while_planning_fills_the_gaps(h):
     time = Time()
     clock = started(h, time)
     for index in range(1, 60):
-        assert clock.plan(time.piece) * 30e-6 > 0.45 * h
+        clock.plan(time.piece)
+        assert time.planned > 0.45 * h * index
         clock.next_sample(lambda deadline: {})
         assert clock.index == index
         assert time.value == pytest.approx(100 + index * h, abs=3e-6)
@@ -65,4 +67,7 @@ def test_the_spin_shrinks_to_what_the_machine_needs():
 def test_on_the_plants_clock_silence_is_no_tick_and_planning_gets_its_share():
     clock, samples = PlantClock(250, lambda timeout: None), iter([SILENCE, SILENCE, {"x": 1}])
     assert (clock.next_sample(lambda deadline: next(samples)), clock.index) == ({"x": 1}, 1)
-    assert sum(clock.plan(lambda: 1000) for _ in range(40)) == 10
+    time = Time()
+    for _ in range(40):
+        clock.plan(time.piece)
+    assert time.planned == pytest.approx(10 * 30e-6)

@@ -24,12 +24,16 @@ def test_a_full_disk_is_reported_once_and_saving_resumes(rig):
     rig.configure(**OFTEN).start()
     rig.until(lambda status: status["checkpoint_age"] is not None)
     limit_files(rig, 1000)
-    assert "checkpoint" in rig.until(lambda status: status["storage_error"])["storage_error"]
+    assert rig.until(
+        lambda status: all(word in str(status["storage_error"]) for word in ("checkpoint", "recording"))
+    )
     assert_goes_on(rig)
     assert not load_checkpoint(rig.state).damaged
     limit_files(rig, resource.RLIM_INFINITY)
     rig.until(lambda status: status["storage_error"] is None)
-    assert rig.log.read_text().count("cannot write") == 1
+    assert (
+        rig.log.read_text().count("cannot write") == rig.log.read_text().count("Recording has stopped") == 1
+    )
 
 
 def test_a_stop_that_cannot_be_written_still_keeps_a_restart_from_moving(rig):

@@ -14,8 +14,9 @@ def test_a_full_ring_overwrites_the_oldest_and_counts_them(monkeypatch):
     for burst in (4, 0, 8, 25):
         for _ in range(burst):
             bench.tick(x=bench.index + 1, wish=-1)
-            ring.publish(bench.index, 0.0, 0.0, 0, bench.controller)
-        records = ring.drain()
+            ring.publish(bench.index, 0.0, False, 0.0, 0, {}, bench.controller)
+        first, records = ring.drain()
+        assert records["tick"].tolist() == list(range(first, first + len(records)))
         assert (records["signal"]["x"] == records["tick"]).all()
         assert (records["action"]["u"] == -1).all()
         seen += records["tick"].tolist()

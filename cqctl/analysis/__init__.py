@@ -1,0 +1,1 @@
+"""Work away from the tick: probing, solving, training, evaluating, replaying and exporting."""

@@ -1,0 +1,151 @@
+"""Running a recording again through the same controller, and comparing bit for bit."""
+
+import contextlib
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.config.names import Names
+from cqctl.config.problem import method_of, problem_of
+from cqctl.control.controller import Controller
+from cqctl.control.counters import REASONS
+from cqctl.control.modes import Mode, Standing
+from cqctl.control.signals import Reading
+from cqctl.driver import Action, BadSample, Drop, Sample
+from cqctl.errors import CqctlError
+from cqctl.learning.agent import Agent
+from cqctl.runtime.ring import Ring, fingerprint
+from cqctl.runtime.shared import SharedMemory
+from cqctl.storage.checkpoint import open_checkpoint
+from cqctl.storage.conditions import conditions_of
+from cqctl.storage.recording import START, Recording
+from cqctl.storage.resume import restore
+
+COMPARED = ("signal", "drop", "cost", "end", "mode", "action")
+BATCH = 1000  # ticks between comparisons
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ticks: int  # that came out the same
+    first_difference: int | None = None  # a tick
+    difference: str | None = None
+    q_checked: bool = False  # a run that was killed has no last Q to compare with
+
+
+class Replay:
+    """It stands in for the driver's outputs too."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, header, config = recording, recording.header, recording.config
+        problem = problem_of(config, header.parameters)
+        self._agent = Agent(problem, method_of(config))
+        if header.resumed:
+            restore(open_checkpoint(recording.folder / START), self._agent, conditions_of(config, problem))
+        standing = Standing(Mode(header.mode), Mode(header.selected))
+        self._controller = Controller(config, self._agent, self, standing, header.parameters)
+        self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
+        self._fields, self._time_field = Names(config).fields, config.loop.time_field
+        self._action_fields = {name: action.field or name for name, action in config.action.items()}
+        self._planned, self._was_reset = 0, False
+        self.done = 0  # ticks
+
+    def start(self) -> None:
+        pass
+
+    def write(self, action: Action) -> None:
+        pass
+
+    def make_safe(self) -> None:
+        pass
+
+    def reset(self) -> bool:
+        return self._was_reset
+
+    def run(self) -> Verdict:
+        tick = None
+        for first, records in self._recording.blocks():
+            if first != self.done:
+                raise CqctlError(
+                    f"{self._recording.folder} lacks ticks {self.done} to {first - 1}, so it cannot be replayed "
+                    "past them. Up to there it is the same."
+                )
+            for at in range(0, len(records), BATCH):
+                if verdict := self._compare(records[at : at + BATCH]):
+                    return verdict
+            tick = int(records["tick"][-1])
+        self._obey_events()
+        ending = next((event for event in self._events if event["kind"] == "ended"), None)
+        if ending is None or ending["after"] != self.done or ending["q"] is None:
+            return Verdict(self.done)
+        self._plan_to(ending["planned"])
+        if fingerprint(self._agent.q) != ending["q"]:
+            return Verdict(self.done, tick, "every action is the same, but the last Q is not", q_checked=True)
+        return Verdict(self.done, q_checked=True)
+
+    def _compare(self, recorded: NDArray[Any]) -> Verdict | None:
+        for record in recorded:
+            self._tick(record)
+        replayed = self._ring.drain()[1]
+        differences = [
+            (int(index), column, was[index], now[index])
+            for (column, was), (_, now) in zip(_columns(recorded), _columns(replayed), strict=True)
+            for index in np.flatnonzero((was != now) & ((was == was) | (now == now)))[
+                :1
+            ]  # NaN equals NaN here
+        ]
+        if not differences:
+            return None
+        index, column, was, now = min(differences, key=lambda difference: difference[0])
+        same = self.done - len(recorded) + index
+        return Verdict(same, int(recorded["tick"][index]), f"{column} was {was}, and is now {now}")
+
+    def _tick(self, record: np.void) -> None:
+        self._obey_events()
+        self._plan_to(int(record["planned"]))
+        tick, sample, late = int(record["tick"]), self._sample(record), bool(record["late"])
+        self._was_reset = bool(record["reset"])
+        self._controller.act(tick, sample, late)
+        self._controller.learn()
+        self._ring.publish(tick, 0.0, late, 0.0, self._planned, sample, self._controller)
+        self.done += 1
+
+    def _sample(self, record: np.void) -> Sample | BadSample:
+        """What the driver gave, as far as the controller looked at it."""
+        reading, signals = record["reading"], record["signal"]
+        drop = REASONS[record["drop"]] if record["drop"] >= 0 else None
+        if reading == Reading.NO_SAMPLE:
+            return BadSample(drop or Drop.SILENT)
+        sample = {"terminated": float(record["terminated"]), "truncated": float(record["truncated"])}
+        if reading == Reading.UNREADABLE:
+            return sample
+        if self._controller.standing.mode is Mode.OBSERVE and drop is not Drop.MALFORMED:
+            for name, field in self._action_fields.items():
+                sample[field] = math.nan if drop is Drop.NOT_FINITE else float(record["action"][name])
+        fields = (*self._fields, self._time_field) if reading == Reading.STAMPED else self._fields
+        return sample | {field: float(signals[f"field.{field}"]) for field in fields}
+
+    def _obey_events(self) -> None:
+        while self._events and self._events[0]["after"] <= self.done and self._events[0]["kind"] != "ended":
+            event = self._events.popleft()
+            if event["kind"] == "command":
+                self._plan_to(event["planned"])
+                with contextlib.suppress(CqctlError):  # it was refused then too
+                    self._controller.obey(event)
+
+    def _plan_to(self, pieces: int) -> None:
+        for _ in range(pieces - self._planned):
+            self._agent.plan()
+        self._planned = pieces
+
+
+def _columns(records: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+    return [
+        (f"{column} {name}".strip(), records[column][name] if name else records[column])
+        for column in COMPARED
+        for name in records[column].dtype.names or [""]
+    ]

@@ -1,0 +1,91 @@
+"""The thread that takes ticks and events to the disk. What the disk cannot take is lost, and counted."""
+
+import logging
+import threading
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.storage.recording import Event
+from cqctl.storage.recording_writer import RecordingWriter
+from cqctl.storage.segments import Block
+
+log = logging.getLogger(__name__)
+
+PERIOD = 0.25  # s between writes
+RETRY_TIME = 5.0  # s after a failure
+MOST_BYTES = 32 << 20  # of ticks that wait for the disk
+MOST_EVENTS = 10_000
+
+
+class Recorder:
+    def __init__(self, writer: RecordingWriter | None) -> None:
+        """Without a writer it records nothing."""
+        self._is_on = writer is not None
+        self._blocks: deque[Block] = deque()
+        self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self._queued_bytes = self._taken_bytes = 0  # each is written by one thread only
+        self._refused = self._failed = 0  # ticks, likewise
+        self._is_done = threading.Event()
+        self._thread = threading.Thread(target=self._work if writer else None, args=(writer,), daemon=True)
+        self.error: str | None = None
+
+    @property
+    def lost(self) -> int:
+        return self._refused + self._failed
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def add(self, first: int, records: NDArray[Any]) -> None:
+        if not self._is_on:
+            return
+        if self.error or self._queued_bytes - self._taken_bytes > MOST_BYTES:
+            self._refused += len(records)
+        else:
+            self._queued_bytes += records.nbytes
+            self._blocks.append((first, records))
+
+    def note(self, event: Event) -> None:
+        self._events.append({"time": round(time.time(), 3), **event})
+
+    def finish(self) -> None:
+        self._is_done.set()
+        self._thread.join()
+
+    def _work(self, writer: RecordingWriter) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._is_done.wait(RETRY_TIME if self.error else PERIOD)
+            blocks, events = self._take_blocks(), [self._events.popleft() for _ in range(len(self._events))]
+            try:
+                if blocks or events or self.error:
+                    writer.write(blocks, events)
+                if is_last:
+                    writer.close()
+            except OSError as error:
+                self._failed += sum(len(records) for _, records in blocks)
+                self._events.extendleft(reversed(events))
+                if not self.error:
+                    log.error("Recording has stopped: %s. Control goes on.", error.strerror or error)
+                self.error = f"recording has stopped: {error.strerror or error}"
+            else:
+                if self.error:
+                    log.info("Recording goes on again.")
+                self.error = None
+
+    def _take_blocks(self) -> list[Block]:
+        """All that wait, with those that follow on from each other joined."""
+        runs: list[tuple[int, list[NDArray[Any]]]] = []
+        expected = None
+        for _ in range(len(self._blocks)):
+            first, records = self._blocks.popleft()
+            if first != expected:
+                runs.append((first, []))
+            runs[-1][1].append(records)
+            expected = first + len(records)
+            self._taken_bytes += records.nbytes
+        return [(first, np.concatenate(parts)) for first, parts in runs]

@@ -1,0 +1,77 @@
+"""One file of a recording: a line of JSON, then checksummed blocks of fixed-size records."""
+
+import json
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.errors import CqctlError
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MARK = b"\xfeCQB"
+PLACE = struct.Struct("<QI")  # the first record's number in its run, and how many follow
+CHECKSUM = struct.Struct("<I")  # CRC-32 of the record type, the place and the records
+LONGEST_HEADER = 1 << 20  # bytes
+
+Block = tuple[int, NDArray[Any]]
+
+
+def header(dtype: np.dtype[Any]) -> bytes:
+    return json.dumps({"format": FORMAT, "dtype": dtype.descr}).encode() + b"\n"
+
+
+def block(first: int, records: NDArray[Any]) -> bytes:
+    body = PLACE.pack(first, len(records)) + records.tobytes()
+    return MARK + CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header(records.dtype)))) + body
+
+
+def record_type(path: Path) -> np.dtype[Any] | None:
+    with path.open("rb") as file:
+        return _read_header(file, path)[0]
+
+
+def read_blocks(path: Path) -> Iterator[Block]:
+    """Every whole block. A torn tail is what a kill leaves, so only damage before that is reported."""
+    with path.open("rb") as file:
+        dtype, seed = _read_header(file, path)
+        data = file.read()
+    if dtype is None:
+        if data:
+            log.warning("%s: its header is damaged, so its ticks are left out.", path)
+        return
+    at = expected = 0
+    while 0 <= (at := data.find(MARK, at)) <= len(data) - len(MARK) - CHECKSUM.size - PLACE.size:
+        body = at + len(MARK) + CHECKSUM.size
+        first, count = PLACE.unpack_from(data, body)
+        end = body + PLACE.size + count * dtype.itemsize
+        if end > len(data) or (zlib.crc32(memoryview(data)[body:end], seed),) != CHECKSUM.unpack_from(
+            data, at + len(MARK)
+        ):
+            at += 1
+            continue
+        if at != expected:
+            log.warning("%s: %d damaged bytes are left out.", path, at - expected)
+        yield first, np.frombuffer(data, dtype, count, body + PLACE.size)
+        at = expected = end
+
+
+def _read_header(file: BinaryIO, path: Path) -> tuple[np.dtype[Any] | None, int]:
+    line = file.readline(LONGEST_HEADER)
+    try:
+        content = json.loads(line)
+        if content["format"] > FORMAT:
+            raise CqctlError(
+                f"{path} has format {content['format']}, from a newer cqctl. Upgrade to open it."
+            )
+        dtype = np.lib.format.descr_to_dtype(content["dtype"])
+    except (ValueError, KeyError, TypeError):
+        return None, 0
+    return (None if dtype.hasobject else dtype), zlib.crc32(line)
