@@ -71,8 +71,8 @@ class Replay:
         for first, records in self._recording.blocks():
             if first != self.done:
                 raise CqctlError(
-                    f"{self._recording.folder} lacks ticks {self.done} to {first - 1}, so it cannot be replayed "
-                    "past them. Up to there it is the same."
+                    f"{self._recording.folder} lacks ticks {self.done} to {first - 1}, so it cannot "
+                    "be replayed past them. Up to there it is the same."
                 )
             for at in range(0, len(records), BATCH):
                 if verdict := self._compare(records[at : at + BATCH]):

@@ -60,6 +60,8 @@ class Recorder:
         is_last = False
         while not is_last:
             is_last = self._is_done.wait(RETRY_TIME if self.error else PERIOD)
+            if not self._queued_bytes:  # a start that never ticks leaves no folder, however often it is tried
+                continue
             blocks, events = self._take_blocks(), [self._events.popleft() for _ in range(len(self._events))]
             try:
                 if blocks or events or self.error:

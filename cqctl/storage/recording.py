@@ -84,7 +84,7 @@ def run_folders(state_dir: Path) -> list[Path]:
 
 
 def recordings(place: Path) -> list[Recording]:
-    """Those with ticks in a state directory or its recordings/, oldest first; or the one at a run's folder."""
+    """Those with ticks, oldest first. `place` is a state directory, its recordings/, or one run's folder."""
     folders = (
         [place] if (place / HEADER).exists() else run_folders(place.parent if place.name == FOLDER else place)
     )

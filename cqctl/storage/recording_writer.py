@@ -48,13 +48,14 @@ class RecordingWriter:
         self._events_torn = False
 
     def write(self, blocks: Iterable[segments.Block], events: list[Event]) -> None:
+        folder = self._name()  # first, so that no number is used twice
         if self._segment is None:
             self._prune()
         disk = shutil.disk_usage(self._state_dir)
         if disk.free < self._reserve + min(SPARE_BYTES, disk.total / 10):
             self.close()
             raise OSError(errno.ENOSPC, "the disk is nearly full")
-        folder = self._begin()
+        self._begin(folder)
         for first, records in blocks:
             self._append(folder, first, records)
         if events:
@@ -69,21 +70,23 @@ class RecordingWriter:
             with segment:
                 os.fsync(segment.fileno())
 
-    def _begin(self) -> Path:
+    def _name(self) -> Path:
         if self._folder is None:
             number = 1 + max(map(run_number, run_folders(self._state_dir)), default=0)
             stamp = time.strftime("%Y%m%d-%H%M%S", time.localtime(self._header.started))
             self._folder = self._state_dir / FOLDER / f"{number:04}-{stamp}"
-        if not (self._folder / HEADER).exists():
-            self._folder.mkdir(parents=True, exist_ok=True)
+        return self._folder
+
+    def _begin(self, folder: Path) -> None:
+        if not (folder / HEADER).exists():
+            folder.mkdir(parents=True, exist_ok=True)
             if self._start is not None and not self._start.closed:
                 self._start.seek(0)
-                with replacing(self._folder / START) as file:
+                with replacing(folder / START) as file:
                     shutil.copyfileobj(self._start, file)
                 self._start.close()
-            with replacing(self._folder / HEADER) as file:
+            with replacing(folder / HEADER) as file:
                 file.write(self._header.model_dump_json(indent=2).encode())
-        return self._folder
 
     def _append(self, folder: Path, first: int, records: NDArray[Any]) -> None:
         now = time.monotonic()
