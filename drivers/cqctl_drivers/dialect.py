@@ -60,7 +60,9 @@ def build_script(settings: LinkSettings, rig: Rig) -> Script:
         key: [_command(settings, key, text) for text in getattr(settings, key)]
         for key in ("on_connect", "on_start", "on_stop", "on_reset")
     }
-    return Script(_build_encoder(settings, rig), **commands)
+    encoder = _build_encoder(settings, rig)
+    _check_values(encoder, rig)
+    return Script(encoder, **commands)
 
 
 def build_decoder(settings: LinkSettings, fields: Sequence[str], needed: Collection[str]) -> Decoder:
@@ -101,6 +103,17 @@ def _build_questions(settings: LinkSettings, rig: Rig) -> list[Question]:
         Question(_command(settings, "poll", poll.send), decoder)
         for poll, decoder in zip(settings.poll, decoders, strict=True)
     ]
+
+
+def _check_values(encoder: Encoder, rig: Rig) -> None:
+    """Each must fit the command, and reach the plant as itself."""
+    for name, values in rig.values.items():
+        sent: dict[tuple[bytes, ...], float] = {}
+        for value in (rig.safe[name], *values):
+            if (twin := sent.setdefault(tuple(encoder({**rig.safe, name: value})), value)) != value:
+                raise ConfigError(
+                    f"driver.action sends {name} = {twin:g} and {value:g} alike. Give it more digits."
+                )
 
 
 def _build_encoder(settings: LinkSettings, rig: Rig) -> Encoder:

@@ -15,8 +15,8 @@ from cqctl_drivers.zmq_driver import ZmqDriver
 from cqctl_sim.serve import ServedPlant
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
-from tests.rigs.commands import CQCTL, cqctl, running, write_config
-from tests.rigs.standins import SerialDevice, ZmqPeer, good_sample, make_rig, opened, read, wait_for
+from tests.daemon.process import CQCTL, Rig
+from tests.rigs.standins import SerialDevice, ZmqPeer, good_sample, make_rig, opened, read, running, wait_for
 
 ROOT = Path(__file__).parents[2]
 WALL = make_rig(["element"], {"power": 0.0})
@@ -173,23 +173,17 @@ def test_the_documented_plant_obeys_and_lets_actions_expire(tmp_path):
 @pytest.mark.parametrize("kind", ["serial", "zmq"])
 def test_the_daemon_learns_from_a_served_plant_and_goes_on_after_a_restart(tmp_path, kind):
     where = ["--serial", "--link", tmp_path / "tty"] if kind == "serial" else ["--zmq", "tcp://127.0.0.1:*"]
-    with running(
-        *CQCTL, "sim", "serve", "pendulum", *where, "--resolution", "angle=0.25", "--json"
-    ) as server:
+    with running(CQCTL, "sim", "serve", "pendulum", *where, "--resolution", "angle=0.25", "--json") as server:
         served = json.loads(server.stdout.readline())
         place = {"port": served["port"]} if kind == "serial" else {"connect": served["endpoint"]}
         tables = {
             "driver": {"kind": kind} | place,
-            "state": {"speed": {"range": [-9, 9]}},
-            "action": {"torque": {"values": [-2, 0, 2], "safe": 0}},
+            "state": {"x": None, "speed": {"range": [-9, 9]}},
+            "action": {"u": None, "torque": {"values": [-2, 0, 2], "safe": 0}},
             "objective": {"rho": 1, "cost": "angle**2"},
         }
-        first, second = (
-            cqctl(
-                "run", write_config(tmp_path, tables | {"loop": {"h": 0.02, "clock": clock}}), "--steps", 30
-            )
-            for clock in ("plant", "wall")
-        )
+        first = Rig(tmp_path).configure(**tables, loop={"clock": "plant"})("run", "--steps", 30)
+        second = Rig(tmp_path).configure(**tables)("run", "--steps", 30)
     assert first["updates"] == 29
     assert second["updates"] > 29
     assert second["signals"]["angle"] % 0.25 == 0

@@ -1,5 +1,7 @@
 """Mistakes in [driver] are refused by key, before anything is opened."""
 
+from dataclasses import replace
+
 import pytest
 
 from cqctl.config.drivers import resolve
@@ -16,7 +18,7 @@ CURVE = {"secret_key_file": "unread", "client_keys": ["a" * 40]}
 
 def build(table):
     driver_class, settings = resolve(table, None)
-    return driver_class(settings, make_rig())
+    return driver_class(settings, replace(make_rig(), values={"u": [0, 0.25, 300]}))
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,7 @@ def build(table):
         (TEXT | {"action": "U {v}"}, "driver.action names v, but the actions are: u"),
         (TEXT | {"action": "GO"}, "driver.action never sends u"),
         (TEXT | {"action": "U {u:.2q}"}, "driver.action: Unknown format code"),
+        (TEXT | {"action": "U {u:.0f}"}, "sends u = 0 and 0.25 alike"),
         (TEXT | {"fields": ["y"]}, "needs the field x"),
         (TEXT | {"fields": ["x", "x"]}, "named twice"),
         (TEXT | {"poll": [{"send": "a"}, {"send": "b"}]}, "give each its `fields`"),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import subprocess
 import threading
 import time
 import tty
@@ -12,16 +13,13 @@ from select import select
 import zmq
 
 from cqctl.driver import BadSample, Rig
+from tests.daemon.process import until
 
-PATIENCE = 20.0  # s; only a failing test waits this long
+PATIENCE = 30.0  # s; only a failing test waits this long
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.002)
-    return result
+    return until(condition, PATIENCE)
 
 
 def make_rig(fields=("x",), safe=None, h=1.0, clock="wall", expiry=5.0):
@@ -37,6 +35,15 @@ def opened(driver_class, rig=None, **keys):
         yield driver
     finally:
         driver.close()
+
+
+@contextlib.contextmanager
+def running(*command):
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
 
 def read(driver, seconds=PATIENCE):

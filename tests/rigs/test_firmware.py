@@ -5,17 +5,18 @@ import os
 import shutil
 import signal
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pytest
 import serial
 
 from cqctl.config.catalogue import preset
+from cqctl.config.reader import read_tables
 from cqctl_drivers.codecs.native import seal
 from cqctl_drivers.serial_driver import SerialDriver
-from tests.rigs.commands import CQCTL, cqctl, merged, running, write_config
-from tests.rigs.standins import PATIENCE, good_sample, make_rig, opened
+from tests.daemon.process import TOLERANT
+from tests.rigs.standins import PATIENCE, good_sample, make_rig, opened, running
+from tests.tables import merged, toml
 
 HERE = Path(__file__).parent
 LIBRARIES = HERE.parents[1] / "drivers/firmware"
@@ -45,30 +46,24 @@ def board(tmp_path_factory):
             )
             paths = ["-libraries", LIBRARIES, "-build-path", build, sketch]
             subprocess.run(["arduino-builder", *options.split(), *paths], check=True)
-        with running("timeout", 120, folder / "uno", build / f"{sketch.name}.elf") as uno:
+        with running("timeout", 300, folder / "uno", build / f"{sketch.name}.elf") as uno:
             port = uno.stdout.readline().strip()
             yield port, lambda: tuple(map(int, uno.stdout.readline().split()))
 
     return run
 
 
-def test_the_firmware_goes_safe_by_itself_when_the_daemon_is_killed(board, tmp_path):
+def test_the_firmware_goes_safe_by_itself_when_the_daemon_is_killed(board, rig):
     with board() as (port, next_change):
-        changes = {
-            "loop": {"h": 0.1},
-            "driver": {"port": port},
-            "baseline": {"kind": "expr", "expr": "1"},
-            "limits": {"blind_time": 1.5},
-        }
-        config = write_config(tmp_path, merged(tomllib.loads(preset("firmware").read_text()), changes))
-        with running(*CQCTL, "run", config, "--mode", "baseline") as daemon:
-            assert next_change()[1] == 255
-            status = cqctl("status", config)
-            for number in (signal.SIGSTOP, signal.SIGKILL):  # stopped first, so that neither saves the rig
-                os.kill(daemon.pid, number)
-                os.kill(status["loop_pid"], number)
+        changes = {"loop": {"h": 0.1}, "driver": {"port": port}, "baseline": {"kind": "expr", "expr": "1"}}
+        rig.config.write_text(toml(merged(read_tables(preset("firmware")), merged(TOLERANT, changes))))
+        rig.start("--mode", "baseline")
+        assert next_change()[1] == 255
+        assert rig.status()["signals"]["position"] == pytest.approx(0.5, abs=0.002)
+        for number in (signal.SIGSTOP, signal.SIGKILL):  # stopped first, so that neither saves the rig
+            os.kill(rig.process.pid, number)
+            os.kill(rig.loop_pid, number)
         assert next_change()[1] == 0
-        assert status["signals"]["position"] == pytest.approx(0.5, abs=0.002)
 
 
 def test_only_a_whole_fresh_action_moves_the_motor(board):

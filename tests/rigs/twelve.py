@@ -5,6 +5,13 @@ import struct
 
 from tests.rigs.standins import Asker, SerialDevice, ZmqPeer
 
+TASK = {
+    "state": {"x": {"range": [0, 50]}},
+    "action": {"u": {"values": [-20, 0, 20], "safe": 0}},
+    "objective": {"cost": "abs(x - 30)"},
+    "baseline": {"kind": "pid", "action": "u", "signal": "x", "setpoint": 30, "kp": 3},
+}
+
 
 class Motor:
     """It moves with each command rather than with time, so that a loaded machine changes nothing."""
@@ -59,6 +66,7 @@ def stepper_pendulum(motor, folder):
                 motor.drive(int(steps))
             case [b"5" | b"6"]:
                 motor.enabled = command == b"5"
+        return None
 
     poll = [{"send": "2", "fields": ["steps"]}, {"send": "3", "fields": ["degrees"]}]
     device, tables = serial(

@@ -16,6 +16,7 @@ STUCK_TIME = 0.5  # s after which a plant that has never asked may be waiting fo
 
 class Asked(Dialogue):
     link: ReplyLink
+    streams = True
 
     def __init__(self, link: ReplyLink, rig: Rig, script: Script, decoder: Decoder) -> None:
         super().__init__(link, rig, None)

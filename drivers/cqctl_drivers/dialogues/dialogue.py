@@ -24,6 +24,8 @@ class Script:
 
 class Dialogue(ABC):
     passive = True  # reading sends no action
+    streams = False  # the plant sets the pace
+    busy_share = 1.0  # how long a tick keeps the link busy, as a multiple of its read
 
     def __init__(self, link: Link, rig: Rig, timeout: float | None) -> None:
         self.link = link

@@ -44,6 +44,8 @@ class Polled(Scripted):
     ) -> None:
         super().__init__(link, rig, timeout, script, answered)
         self.passive = bool(questions)
+        if questions and answered:
+            self.busy_share = 1 + len(script.action(rig.safe)) / len(questions)
         self._questions = questions
         self._state = state
         self._deadline = 0.0

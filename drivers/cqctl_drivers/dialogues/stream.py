@@ -16,6 +16,8 @@ ENDS = ("terminated", "truncated")
 
 
 class Stream(Scripted):
+    streams = True
+
     def __init__(
         self, link: Link, rig: Rig, timeout: float | None, script: Script, answered: bool, decoder: Decoder
     ) -> None:

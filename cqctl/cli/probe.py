@@ -1,0 +1,179 @@
+"""`cqctl probe`."""
+
+import contextlib
+import math
+import os
+import signal
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cqctl.analysis import probe_pulses
+from cqctl.analysis.probe import Exchange, Findings, Spread, listen
+from cqctl.analysis.probe_response import Response
+from cqctl.cli.options import rig_options, show, table
+from cqctl.config.drivers import make_driver
+from cqctl.config.reader import read_config
+from cqctl.config.schema import Config
+from cqctl.driver import BadSample, Driver
+from cqctl.runtime import rescue
+from cqctl.storage.state_dir import owning
+
+INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
+
+
+@click.command()
+@rig_options
+@click.option("--pulse", is_flag=True, help="Also move the rig with each action, within its limits.")
+@click.option("--yes", "-y", is_flag=True, help="Consent to that without being asked.")
+@click.option(
+    "--pulse-time",
+    type=click.FloatRange(0, 3600, min_open=True),
+    help="Seconds a pulse. Default: the larger of 0.2 s and 10h.",
+)
+def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float | None) -> None:
+    """Show what the rig sends, its noise, and the shortest h that the link allows. No action is sent."""
+    config = read_config(path)
+    driver = make_driver(config, path.resolve().parent)
+    seconds = pulse_time or max(0.2, 10 * config.loop.h)
+    if pulse and not yes:
+        click.confirm(_warning(config, seconds), abort=True, err=True)
+    pulses = probe_pulses.Pulses()
+    with contextlib.ExitStack() as stack:
+        if state_dir.is_dir():
+            stack.enter_context(owning(state_dir, patience=0.0))
+        driver.attach()
+        if pulse:
+            stack.enter_context(_guarded(driver))
+        stack.callback(driver.close)
+        driver.open()
+        findings = listen(config, driver)
+        if not driver.passive:
+            findings.notes.append("This rig answers only actions, so it was sent the safe one.")
+        if pulse and findings.problems:
+            findings.notes.append("No pulse was sent: mend the problems first.")
+        elif pulse:
+            pulses = probe_pulses.pulse(config, driver, seconds)
+    findings.problems += pulses.problems
+    show(_as_json(findings, pulses.responses), _as_text(config, findings, pulses.responses))
+    click.get_current_context().exit(int(bool(findings.problems)))
+
+
+def _warning(config: Config, seconds: float) -> str:
+    actions = "; ".join(
+        f"{name} = {', '.join(f'{value:g}' for value in probe_pulses.values_to_try(actuator))}"
+        for name, actuator in config.action.items()
+    )
+    limit = (
+        f"It stops if {config.limits.trip}." if config.limits.trip else "There is no limits.trip to stop it."
+    )
+    return f"The rig will move, for {seconds:g} s with each of {actions}. {limit} Is it clear to move?"
+
+
+@contextlib.contextmanager
+def _guarded(driver: Driver[Any]) -> Iterator[None]:
+    """As in the daemon, a second process makes the rig safe if this one is killed in mid-pulse."""
+    watch, alive = os.pipe()
+    if (guardian := os.fork()) == 0:
+        try:
+            os.setsid()
+            os.close(alive)
+            if not os.read(watch, 1):
+                rescue.make_safe(driver)
+        finally:
+            os._exit(0)
+    for number in INTERRUPTS:
+        signal.signal(number, signal.default_int_handler)
+    word = b"done"
+    try:
+        yield
+    except KeyboardInterrupt:
+        word = b""  # it may have cut our own stop short
+        raise
+    finally:
+        os.write(alive, word)
+        os.close(alive)
+        os.waitpid(guardian, 0)
+
+
+def _finite(values: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {name: value if value is None or math.isfinite(value) else None for name, value in values.items()}
+
+
+def _as_json(findings: Findings, responses: dict[str, Response]) -> dict[str, Any]:
+    return {
+        "ok": not findings.problems,
+        "exchanges": [
+            {"sent": exchange.sent.decode("latin-1"), "received": exchange.received.decode("latin-1")}
+            | (
+                {"bad": str(exchange.parsed)}
+                if isinstance(exchange.parsed, BadSample)
+                else {"parsed": _finite(dict(exchange.parsed))}
+            )
+            for exchange in findings.exchanges
+        ],
+        "fields": {name: _finite(asdict(spread)) for name, spread in findings.fields.items()},
+        "signals": {name: _finite(asdict(spread)) for name, spread in findings.signals.items()},
+        "dropped": findings.dropped,
+        "interval_s" if findings.streams else "round_trip_s": findings.seconds,
+        "shortest_h": findings.shortest_h,
+        "actions": {name: asdict(response) for name, response in responses.items()},
+        "notes": findings.notes,
+        "problems": findings.problems,
+    }
+
+
+def _as_text(config: Config, findings: Findings, responses: dict[str, Response]) -> str:
+    times = ", ".join(f"{name} {1000 * seconds:.3g} ms" for name, seconds in findings.seconds.items())
+    rows = {f"field {name}": _spread_text(spread) for name, spread in findings.fields.items()}
+    rows |= {
+        f"signal {name}": _spread_text(spread)
+        for name, spread in findings.signals.items()
+        if spread != findings.fields.get(name)
+    }
+    rows["interval" if findings.streams else "round trip"] = times
+    rows["shortest h"] = f"{findings.shortest_h:g} s (loop.h = {config.loop.h:g})"
+    rows |= {f"action {name}": _response_text(config, name, each) for name, each in responses.items()}
+    verdict = [f"Problem: {problem}" for problem in findings.problems] or ["No problem found."]
+    lines = [
+        *map(_exchange_text, findings.exchanges),
+        "",
+        *table(rows).split("\n"),
+        "",
+        *findings.notes,
+        *verdict,
+    ]
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def _exchange_text(exchange: Exchange) -> str:
+    parsed = exchange.parsed
+    meaning = (
+        str(parsed) if isinstance(parsed, BadSample) else " ".join(f"{n}={v:g}" for n, v in parsed.items())
+    )
+    sent = f"sent {exchange.sent!r}  " if exchange.sent else ""
+    received = f"got {exchange.received[-120:]!r}  ->  " if exchange.received else ""
+    return sent + received + meaning
+
+
+def _spread_text(spread: Spread) -> str:
+    change = (
+        "never changed" if spread.step is None else f"noise {spread.noise:.2g}, least step {spread.step:.3g}"
+    )
+    return f"{spread.last:<12g}{change}"
+
+
+def _response_text(config: Config, name: str, response: Response) -> str:
+    if response.delay is None:
+        return "no response"
+    parts = [f"{'raises' if sign > 0 else 'lowers'} {state}" for state, sign in response.directions.items()]
+    dead = ", ".join(f"{value:g}" for value in response.dead_zone)
+    parts.append(f"dead zone: {dead} did nothing" if dead else "no dead zone")
+    differs = abs(response.delay - config.action[name].delay) > config.loop.h / 2
+    parts.append(f"delay {response.delay:g} s" + differs * f" (set action.{name}.delay to that)")
+    parts.append("the stop works" if response.stops else "THE STOP DOES NOT WORK")
+    return "; ".join(parts)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.daemon.process import Rig
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path) as rig:
+        yield rig
