@@ -125,6 +125,10 @@ def rates(folder):
     for name, where in links.items():
         with running(CQCTL, "sim", "serve", "oscillator", *where, "--json") as server:
             served = json.loads(server.stdout.readline())
+            with contextlib.suppress(PermissionError):  # a real device has a processor to itself
+                for task in Path(f"/proc/{server.pid}/task").iterdir():
+                    os.sched_setaffinity(int(task.name), {0})
+                    os.sched_setscheduler(int(task.name), os.SCHED_FIFO, os.sched_param(10))
             place = {"port": served["port"]} if name == "pty" else {"connect": served["endpoint"]}
             for rate in RATES:
                 rig = Rig(Path(tempfile.mkdtemp(dir=folder))).configure(

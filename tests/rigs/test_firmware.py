@@ -56,6 +56,7 @@ def board(tmp_path_factory):
 def test_the_firmware_goes_safe_by_itself_when_the_daemon_is_killed(board, rig):
     with board() as (port, next_change):
         changes = {"loop": {"h": 0.1}, "driver": {"port": port}, "baseline": {"kind": "expr", "expr": "1"}}
+        changes["learning"] = {"planning": False}
         rig.config.write_text(toml(merged(read_tables(preset("firmware")), merged(TOLERANT, changes))))
         rig.start("--mode", "baseline")
         assert next_change()[1] == 255
