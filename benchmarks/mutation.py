@@ -11,7 +11,15 @@ import sys
 import types
 from pathlib import Path
 
+import hypothesis.strategies  # noqa: F401
 import pytest
+import scipy.integrate
+import scipy.signal  # noqa: F401
+
+import cqctl
+from cqctl.config.reader import validate
+from cqctl.control.signals import Signals
+from tests.tables import tables
 
 MODULES = ["cqctl.control.guard", "cqctl.control.health", "cqctl.control.modes", "cqctl.control.episodes"]
 SWAPS = {
@@ -53,20 +61,20 @@ def mutants(tree):
 
 
 def tests_pass(name, tree):
+    own = f"test_{name.rpartition('.')[2]}.py"  # first, since most mutants fail there
+    files = sorted(map(str, Path("tests/control").glob("test_*.py")), key=lambda path: not path.endswith(own))
     if (pid := os.fork()) == 0:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.modules[name] = module = types.ModuleType(name)
         exec(compile(tree, name, "exec"), vars(module))
-        os._exit(pytest.main(["-xq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider", "tests/control"]))
+        os._exit(pytest.main(["-xq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider", *files]))
     return os.waitpid(pid, 0)[1] == 0
 
 
 def load_kernels():
-    """Once, before the forks, and without importing what is to be mutated."""
-    from cqctl import Learner
-    from tests.tables import tables
-
-    Learner(tables())
+    """Once, before the forks. Nothing here imports what is to be mutated."""
+    Signals(validate(tables(), with_driver=False), {})
+    cqctl.Learner(tables())
 
 
 def main(names):

@@ -41,7 +41,7 @@ def resolve(table: Mapping[str, Any], folder: Path | None) -> tuple[type[Driver[
     try:
         return driver_class, driver_class.Settings.model_validate(keys)
     except ValidationError as error:
-        raise ConfigError("\n".join(explain(error, driver_class.Settings, "driver."))) from None
+        raise ConfigError("\n".join(explain(error, driver_class.Settings, "driver"))) from None
 
 
 def _find(kind: object, folder: Path | None) -> type[Driver[Any]]:

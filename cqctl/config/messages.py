@@ -16,12 +16,13 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> list[str]:
-    return [prefix + _sentence(details, model) for details in error.errors()]
+    return [_sentence(details, model, prefix) for details in error.errors()]
 
 
-def _sentence(details: ErrorDetails, model: type[BaseModel]) -> str:
+def _sentence(details: ErrorDetails, model: type[BaseModel], prefix: str) -> str:
     place = [part for part in details["loc"] if part != "[key]"]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    key = (prefix + key).lstrip(".")
     fields = _owner(model, place[:-1]).model_fields
     match details["type"]:
         case "extra_forbidden":
@@ -34,7 +35,7 @@ def _sentence(details: ErrorDetails, model: type[BaseModel]) -> str:
             hint = (field.description or "a value.").strip()
             return f"{key} is missing. Give {hint[0].lower()}{hint[1:]}"
         case "value_error":
-            return f"{key or 'settings'}: {details['msg'].removeprefix('Value error, ').rstrip('.')}."
+            return f"{key}: {details['msg'].removeprefix('Value error, ').rstrip('.')}."
         case "model_type" | "dict_type":
             return f"{key} should be a table, such as [{key}], not {_short(details['input'])}."
         case "too_short" | "too_long":

@@ -21,7 +21,7 @@ class _Channel:
 class Guard:
     def __init__(self, config: Config) -> None:
         self._channels = [_Channel(name, actuator, config.loop.h) for name, actuator in config.action.items()]
-        self.safe = self.applied = tuple(channel.safe for channel in self._channels)
+        self.safe = tuple(channel.safe for channel in self._channels)
         self.switches = 0
 
     def admit(self, wanted: tuple[float, ...], time: float) -> tuple[float, ...]:
@@ -41,8 +41,7 @@ class Guard:
             else:
                 channel.applied += math.copysign(channel.step, change)
             applied.append(channel.applied)
-        self.applied = tuple(applied)
-        return self.applied
+        return tuple(applied)
 
     def stop(self, time: float) -> tuple[float, ...]:
         """The safe action at once, whatever slew and dwell say. The dwell then counts from here."""
@@ -50,7 +49,6 @@ class Guard:
             if channel.target != channel.safe:
                 self._switch(channel, channel.safe, time)
             channel.applied = channel.safe
-        self.applied = self.safe
         return self.safe
 
     def release(self) -> None:

@@ -24,8 +24,9 @@ def test_the_learner_is_told_the_applied_action_and_only_a_listed_one_teaches_q(
     assert [(lesson.action, lesson.in_q) for lesson in bench.lessons] == [([0.5], False), ([1], True)]
 
 
-def test_dwell_holds_a_dithering_policy_and_switches_are_counted():
-    bench = Bench(action={"u": {"dwell": 0.06}})
+@pytest.mark.parametrize("h", [0.0005, 0.02, 0.7])
+def test_dwell_holds_a_dithering_policy_and_switches_are_counted(h):
+    bench = Bench(loop={"h": h}, action={"u": {"dwell": 3 * h}})
     sent = [bench.tick(x=0, wish=wish) for wish in [1, -1] * 4]
     assert sent == [1, 1, 1, -1, -1, -1, 1, 1]
     assert bench.counts["switches"] == 3
