@@ -24,6 +24,10 @@ class Guard:
         self.safe = tuple(channel.safe for channel in self._channels)
         self.switches = 0
 
+    @property
+    def applied(self) -> tuple[float, ...]:
+        return tuple(channel.applied for channel in self._channels)
+
     def admit(self, wanted: tuple[float, ...], time: float) -> tuple[float, ...]:
         """The nearest to the wanted action that may be applied at this tick."""
         applied = []

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import socket
+from pathlib import Path
 from typing import Any
 
 from cqctl.config.schema import Loop
@@ -32,12 +33,21 @@ def set_up(loop: Loop) -> dict[str, Any]:
     cpu = next(filter(_claim, allowed[:-1] if loop.cpu is None else [loop.cpu]), None)
     if cpu is not None:
         with contextlib.suppress(OSError):
+            keep_off(cpu)
             os.sched_setaffinity(0, {cpu})
             granted["cpu"] = cpu
             if loop.h >= SHORTEST_SLEEPING_H:
                 os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY))
                 granted["fifo"] = True
     return granted
+
+
+def keep_off(cpu: int) -> None:
+    """Move this process's threads away from the loop's CPU, where they could wait for most of a tick."""
+    others = os.sched_getaffinity(0) - {cpu}
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended, or there is no other CPU
+            os.sched_setaffinity(int(thread.name), others)
 
 
 def _claim(cpu: int) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cqctl.control.modes import HALTED, Event, Mode, Standing
 from cqctl.errors import CqctlError
-from cqctl.runtime import commands, rescue
+from cqctl.runtime import commands, realtime, rescue
 from cqctl.runtime.child import Child
 from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.control_socket import ControlServer
@@ -114,6 +114,8 @@ class Supervisor:
         match message["kind"]:
             case "ready":
                 self._realtime = message["realtime"]
+                if message["realtime"]["cpu"] is not None:
+                    realtime.keep_off(message["realtime"]["cpu"])
                 self._patience = self.parts.timing.hang + self.parts.longest_read
                 self._notifier.notify(READY=1, STATUS=self.standing.mode)
                 log.info("Mode %s, h = %g s.", self.standing.mode, self.parts.config.loop.h)

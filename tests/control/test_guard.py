@@ -91,6 +91,7 @@ def test_a_baseline_that_gives_no_number_is_a_fault(x):
 def test_each_action_has_its_own_limits():
     bench = Bench(action={"v": {"values": [0, 10], "safe": 0, "slew": 100}})
     assert bench.ticks(2, x=0, wish=[1, 10]) == [[1, 2], [1, 4]]
+    assert bench.controller.guard.applied == (1, 4)
 
 
 def test_limits_see_the_state_unclamped_and_being_outside_is_not_bad():

@@ -14,8 +14,17 @@ import pytest
 import cqctl as package
 from cqctl.learning.counters import COUNTERS
 from cqctl.storage.checkpoint import load_checkpoint
+from cqctl.storage.recording import recordings
 from tests.daemon.plants import DRIVER
 from tests.daemon.process import CQCTL, Rig, cqctl, until
+
+STEPPING_BACK = """
+import itertools, time
+from tests.daemon.plants import Integrator
+real, hours = time.time, itertools.count()
+time.time = lambda: real() - 3600 * next(hours)
+time.time_ns = lambda: int(time.time() * 1e9)
+"""
 
 
 def test_the_demo_learns():
@@ -176,6 +185,40 @@ def test_a_short_stall_is_no_fault_and_no_burst(rig):
     time.sleep(0.2)
     os.kill(rig.loop_pid, signal.SIGCONT)
     assert rig.until(lambda status: status["missed"] >= 5)["mode"] == "learn"
+
+
+def test_the_wall_clock_stepping_back_has_no_effect(rig, tmp_path):
+    (tmp_path / "stepping.py").write_text(STEPPING_BACK)
+    report = rig.configure(driver={"kind": "stepping:Integrator"})("run", "--steps", 30)
+    assert (report["ticks"], report["fault"]) == (30, None)
+
+
+def test_a_new_setpoint_needs_no_relearning(rig):
+    changes = {
+        "objective": {"cost": "abs(x - goal)"},
+        "parameters": {"goal": 0.5},
+        "loop": {"clock": "plant"},
+    }
+    rig.configure(driver=DRIVER, learning={"planning": True}, **changes).start(ticks=1000)
+    ticks = rig("set", "goal=-0.5")["ticks"]
+    rig.until(lambda status: status["ticks"] > ticks + 100)
+    rig.end()
+    x = np.concatenate([records["signal"]["x"] for records in recordings(rig.state)[0].ticks()])
+    changed = next(
+        event["after"] for event in recordings(rig.state)[0].events() if event["kind"] == "command"
+    )
+    assert x[changed] > 0.3
+    assert x[changed : changed + 100].min() < -0.4  # the way alone takes 45 ticks
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or len(os.sched_getaffinity(0)) < 2, reason="needs root and two CPUs")
+def test_status_says_what_the_kernel_granted_and_other_threads_keep_off(rig):
+    granted = rig.configure(driver=DRIVER, loop={"realtime": True}).start().status()["realtime"]
+    policy = os.sched_getscheduler(rig.loop_pid) & ~os.SCHED_RESET_ON_FORK
+    assert granted["fifo"] == (policy == os.SCHED_FIFO)
+    if granted["cpu"] is not None:  # another daemon may have it
+        assert os.sched_getaffinity(rig.loop_pid) == {granted["cpu"]}
+        assert granted["cpu"] not in os.sched_getaffinity(rig.process.pid)
 
 
 def test_progress_is_drawn_on_a_terminal(rig):
