@@ -13,6 +13,7 @@ from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config, validate
 from cqctl.errors import CqctlError
 from cqctl.learning import policy
+from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import load_checkpoint, save_checkpoint
@@ -29,9 +30,10 @@ class Policy:
     One Policy serves one thread at a time.
     """
 
-    def __init__(self, problem: Problem, q: NDArray[np.float64]) -> None:
-        self.problem, self.q = problem, q
-        self._greedy = policy.Policy(problem, q)
+    def __init__(self, problem: Problem, q: NDArray[np.float64], arrays: Arrays | None = None) -> None:
+        """The Q of a refined grid needs the learner's `arrays` beside it."""
+        self.problem, self.q, self._cells = problem, q, (arrays or {}).get("cells")
+        self._greedy = policy.Policy(problem, q, arrays)
         self._names = list(enumerate(axis.name for axis in problem.axes))
         self._state: Any = self._greedy.state.data
         self._answers = [
@@ -55,6 +57,15 @@ class Policy:
             if self._take_one(state)
             else self._greedy.many(self._stack(state))[1][()]
         )
+
+    def error(self, state: Mapping[str, ArrayLike]) -> Any:
+        """The estimated error of Q in the state's cell, from the transitions seen there; NaN if none were."""
+        if self._cells is None:
+            raise CqctlError("errors are estimated only while learning.refine is on.")
+        states = self._stack(state)
+        cells = self._cells[self._greedy.basis.cells(states.reshape(-1, len(self._names)))[0]]
+        with np.errstate(invalid="ignore"):
+            return (cells["total"] / cells["samples"]).reshape(states.shape[:-1])[()]
 
     def _take_one(self, state: Mapping[str, Any]) -> bool:
         for index, name in self._names:
@@ -80,7 +91,7 @@ def load(state_dir: Location) -> Policy:
         raise CqctlError(
             f"{state_dir} holds no checkpoint. A rig's state directory is NAME.state beside NAME.toml."
         )
-    return Policy(checkpoint.conditions.problem, checkpoint.arrays["q"])
+    return Policy(checkpoint.conditions.problem, checkpoint.arrays["q"], checkpoint.arrays)
 
 
 class Learner(Agent):
@@ -110,7 +121,8 @@ class Learner(Agent):
 
     def policy(self) -> Policy:
         """A frozen copy of what is learnt so far."""
-        return Policy(self.problem, self.q.copy())
+        arrays = {name: array.copy() for name, array in self.arrays.items()}
+        return Policy(self.problem, arrays["q"], arrays)
 
     def save(self) -> None:
         """Write a checkpoint to the state directory, for `cqctl run`, `cqctl.load` or another Learner."""

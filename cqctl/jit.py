@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent
 # Numba misses an edit in a callee's file. A kernel may call into its own folder and into these.
-CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning")
+CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning", PACKAGE / "learning" / "adaptive")
 
 
 def kernel(function: Function) -> Function:

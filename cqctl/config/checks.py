@@ -17,6 +17,11 @@ def mistakes(config: Config) -> Iterator[str]:
     yield from _signals(config)
     yield from _actions(config)
     yield from _baseline(config)
+    if config.learning.refine != "off" and config.learning.planning:
+        yield (
+            "learning.refine needs learning.planning = false. Starting coarse saves the online updates their "
+            "visits to every vertex; the planner needs none, and fills the finest grid from the start."
+        )
     if not 1e-9 <= config.objective.rho * config.loop.h * config.loop.hold <= 50:
         yield "objective.rho x loop.h x loop.hold should be between 1e-9 and 50. rho is in 1/s, and h in s."
 

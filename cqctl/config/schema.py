@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cqctl.driver import Table
 from cqctl.formulas import syntax
+from cqctl.learning.problem import Method
 
 MAX_STATES = 6
 MAX_ACTIONS = 1000  # combinations of values
@@ -254,12 +255,22 @@ class Baseline(Table):
 class Learning(Table):
     """The learning rule."""
 
-    update: Literal["kaczmarz", "kronecker"] = "kaczmarz"
-    """The online update."""
+    update: Literal["kaczmarz", "kronecker", "ifapp"] = "kaczmarz"
+    """The online update. The first two overwrite; `ifapp` averages, for noisy plants."""
     planning: bool = True
     """Also fit a model and plan on it in idle time. `false`: the online update alone."""
     backups: Annotated[int, Field(ge=0)] | None = None
     """Planning work a tick on the plant's clock. Default: enough to keep up with the model."""
+    refine: Literal["off", "uniform", "local"] = "off"
+    """Start on a coarse grid, and refine it everywhere or where the error is. Needs planning = false."""
+    max_vertices: Annotated[int, Field(ge=2, le=2**30)] | None = None
+    """The most vertices that refinement may make. Default: those of the states' `nodes`."""
+    influence_threshold: Annotated[float, Field(ge=0, lt=1)] = Method.influence_threshold
+    """`ifapp`: a sample teaches and counts at a vertex only where its influence is above this."""
+    rate_exponent: Annotated[float, Field(gt=0.5, le=1)] = Method.rate_exponent
+    """`ifapp`: the learning rate is 1/visits to this power. The paper has 1."""
+    shrink_influence: bool = False
+    """`ifapp`: narrow the influence as visits grow, and divide it by the samples' density."""
 
 
 class Exploration(Table):

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from cqctl.jit import bind
 from cqctl.learning import online, sizing
+from cqctl.learning.adaptive import ifapp
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.refine import Refiner, refining_arrays
 from cqctl.learning.carry import carry_over
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats, make_grid
+from cqctl.learning.grid import Floats
 from cqctl.learning.pieces import BACKUP_NS
 from cqctl.learning.planner import Planner
-from cqctl.learning.policy import action_table, fill
+from cqctl.learning.policy import action_table, fill, fits
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.regression import SCALES
 from cqctl.learning.samples import Layout
@@ -30,11 +33,21 @@ PLANNED_JUMPS = (5.0, 0.04, 2.0)
 PLAIN_JUMPS = (2.0, 0.1, math.inf)
 
 
-def make_arrays(problem: Problem, nodes: tuple[int, ...], allocate: Allocate) -> dict[str, NDArray[Any]]:
+def make_arrays(problem: Problem, method: Method, allocate: Allocate) -> dict[str, NDArray[Any]]:
     """What a checkpoint holds. The model's part stays when planning is off, so that it is not lost."""
+    nodes = sizing.nodes(problem, method)
+    if method.refine == "off":
+        arrays = {"q": allocate((*nodes, sizing.action_count(problem)), np.float64)}
+    else:
+        arrays = refining_arrays(problem, nodes, method, allocate)
+    if method.update == "ifapp":
+        arrays |= ifapp.make_arrays(arrays["q"], nodes, method, allocate)
+    return arrays | _model_arrays(problem, allocate)
+
+
+def _model_arrays(problem: Problem, allocate: Allocate) -> dict[str, NDArray[Any]]:
     layout = Layout.of(problem)
     return {
-        "q": allocate((*nodes, sizing.action_count(problem)), np.float64),
         "counters": allocate((COUNTERS.itemsize // 8,), np.int64),
         "ring": allocate((sizing.RING, layout.width), np.float64),
         "samples": allocate((sizing.SAMPLES, layout.width), np.float64),
@@ -69,15 +82,17 @@ class Agent:
         self.problem, self._planning = problem, method.planning
         self.actions = action_table(problem)
         nodes, layout = sizing.nodes(problem, method), Layout.of(problem)
-        self.arrays = make_arrays(problem, nodes, allocate)
+        self.arrays = make_arrays(problem, method, allocate)
         self.q = self.arrays["q"]
         idle = min(IDLE_SHARE * problem.h, LONGEST_IDLE)
         backups = math.ceil(idle * 1e9 / BACKUP_NS) if method.backups is None else method.backups
-        self.backups = backups if method.planning else 0  # work a tick, on the plant's clock
+        self.backups = backups if method.plans else 0  # work a tick, on the plant's clock
         self._boxed_counters = self.arrays["counters"].view(COUNTERS)
         self._counters = self._boxed_counters[0]
         self._counters["random"] = np.random.SeedSequence(method.seed).generate_state(1, np.uint64)[0]
-        self._grid, self._settings = make_grid(problem.axes, nodes), _settings(problem, method)
+        self._grid, self._mesh = Basis.of(problem.axes, self.arrays)
+        self._settings, self._method = _settings(problem, method), method
+        self._averages = ifapp.open_averages(problem, nodes, method, self.arrays)
         q = self.q.reshape(-1, len(self.actions))
         self._explorer = np.zeros_like(q) if method.planning else q
         # The kernels read their input from these buffers, so a caller's arrays never reach them unchecked.
@@ -85,15 +100,18 @@ class Agent:
         self._start, self._action, self._parameters = np.split(inputs, [layout.dims, layout.parameters])
         self._parameters[:] = list(problem.parameters.values())
         self._slots = {name: slot for slot, name in enumerate(problem.parameters)}
-        common, ring = (self._grid, self._settings, self._boxed_counters, q, self._state), self.arrays["ring"]
+        common = (self._grid, self._settings, self._boxed_counters, q, self._state, self._mesh)
+        taught = (self.arrays["ring"], inputs, self.arrays.get("cells"), self._averages)
         self._choose = _bound(online.choose, (*common, self._explorer), True)
-        self._update = _bound(online.update, (*common, ring, inputs), 0, 0.0, 0, 0)
-        self._step = _bound(online.step, (*common, self._explorer, ring, inputs, self.actions), 0.0, 0)
+        self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0)
+        self._step = _bound(online.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
         self._start_planner()
 
     def _start_planner(self) -> None:
         shared = (self.arrays, self._boxed_counters, self._explorer, self._parameters)
         self._planner = Planner(self.problem, self._grid, *shared) if self._planning else None
+        self._refiner = Refiner(self.problem, self._method, self.arrays) if self._mesh else None
+        self._worker = self._planner or self._refiner
 
     @property
     def updates(self) -> int:
@@ -128,8 +146,8 @@ class Agent:
         return _checked(self._step(cost, end))
 
     def plan(self) -> int:
-        """Do some 30 µs of model fitting or planning. Returns its size in backups: 0 if nothing is left."""
-        return next(self._planner.work) if self._planner else 0
+        """Do some 30 µs of fitting, planning or refining. Returns its size in backups: 0 if none is left."""
+        return next(self._worker.work) if self._worker else 0
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         for name, number in parameters.items():
@@ -138,13 +156,14 @@ class Agent:
                 self._counters["window"] = self._counters["seen"] = 0
                 if self._planner:
                     self._planner.repriced = True
+                if self._averages:
+                    ifapp.stamp(self._averages, self.problem, self._parameters)
 
     def restore(self, arrays: Mapping[str, NDArray[Any]], learnt_under: Problem) -> None:
         """Load a checkpoint's arrays, with whatever still holds under this agent's problem."""
-        nodes = arrays["q"].shape[:-1] if "q" in arrays else ()
-        if len(nodes) != len(self.problem.axes) or min(nodes) < 2:
+        if "q" not in arrays or not fits(learnt_under, arrays):
             raise ValueError("the stored Q does not fit these states")
-        for name, wanted in make_arrays(learnt_under, nodes, _outline).items():
+        for name, wanted in _model_arrays(learnt_under, _outline).items():
             if name not in arrays or (arrays[name].shape, arrays[name].dtype) != (wanted.shape, wanted.dtype):
                 raise ValueError(f"the stored array {name} does not fit what it was learnt under")
         carry_over(arrays, learnt_under, self.arrays, self.problem)
@@ -159,9 +178,10 @@ class Agent:
         `coverage` is the share of the grid where the model is sure.
         """
         planned = self._planning and self._counters["plans"] > 0
-        return {
+        found = {
             name: float(self._counters[name]) if planned else None for name in ("model_error", "coverage")
         }
+        return found | self._refiner.progress() if self._refiner else found
 
 
 def _outline(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:

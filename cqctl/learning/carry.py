@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cqctl.learning.adaptive.carry import carry_averages, carry_mesh
 from cqctl.learning.counters import COUNTERS
 from cqctl.learning.grid import make_grid, resample
 from cqctl.learning.policy import action_table
@@ -18,7 +19,12 @@ Arrays = Mapping[str, NDArray[Any]]
 
 def carry_over(old: Arrays, before: Problem, new: Arrays, after: Problem) -> None:
     """Fill `new` from `old`. The dynamics always hold. Q stays as the start from which to learn on."""
-    _carry_q(old["q"], before, new["q"], after)
+    q = _with_new_actions(old["q"], before, after)
+    if "mesh" in old or "mesh" in new:
+        carry_mesh(old, q, new, after)
+    else:
+        _carry_q(q, before, new["q"], after)
+    carry_averages(old, new)
     for name in ("counters", "gaps", "outlying", "scales"):
         new[name][...] = old[name]
     for name in ("ring", "samples"):
@@ -38,18 +44,22 @@ def _objective(problem: Problem) -> tuple[object, ...]:
     return problem.cost, problem.rho, problem.measured
 
 
-def _carry_q(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Problem) -> None:
+def _with_new_actions(old: NDArray[Any], before: Problem, after: Problem) -> NDArray[Any]:
     """Each action takes the values of the nearest one before."""
     actions, earlier = action_table(after), action_table(before)
     if not np.array_equal(actions, earlier):
         spread = np.ptp(np.vstack([actions, earlier]), axis=0) + 1e-300
         old = old[..., [(abs(earlier - action) / spread).sum(axis=1).argmin() for action in actions]]
+    return old
+
+
+def _carry_q(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Problem) -> None:
     if old.shape == new.shape:
         new[...] = old
         return
     source, target = make_grid(before.axes, old.shape[:-1]), make_grid(after.axes, new.shape[:-1])
-    table = np.array(old, order="C").reshape(-1, len(actions))
-    resample(source, table, target, new.reshape(-1, len(actions)), np.zeros(len(after.axes)))
+    table = np.array(old, order="C").reshape(-1, new.shape[-1])
+    resample(source, table, target, new.reshape(-1, new.shape[-1]), np.zeros(len(after.axes)))
 
 
 def _carry_rows(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Problem) -> None:

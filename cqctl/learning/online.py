@@ -1,17 +1,24 @@
-"""What happens in a tick: the choice of an action, and Pareigis's updates of Q from one transition."""
+"""What happens in a tick: the choice of an action, and Pareigis's updates of Q from one transition.
+
+`mesh` and `cells` are None unless the grid is refined, and `averages` unless the rule is iFAPP-Q. Numba
+compiles a kernel for each case, and leaves out what is None.
+"""
 
 import math
 
 import numpy as np
 
 from cqctl.jit import inlined, kernel
+from cqctl.learning.adaptive.estimate import note
+from cqctl.learning.adaptive.ifapp import Averages, average
+from cqctl.learning.adaptive.mesh import Mesh, find, heaviest
 from cqctl.learning.counters import end_value, uniform, widen
-from cqctl.learning.grid import Boxed, Floats, Record, blend, locate
+from cqctl.learning.grid import Boxed, Floats, Record, blend
 from cqctl.learning.policy import greedy
 from cqctl.learning.problem import End
 from cqctl.learning.samples import record
 
-RULES = ("kaczmarz", "kronecker")
+RULES = ("kaczmarz", "kronecker", "ifapp")
 KRONECKER = RULES.index("kronecker")
 REFUSED = -1  # a kernel's answer to input that is not finite or out of range
 
@@ -67,8 +74,11 @@ def _kaczmarz(grid: Record, q: Floats, action: int, target: float, low: float, h
 
 
 @inlined
-def _kronecker(grid: Record, q: Floats, action: int, target: float) -> None:
+def _kronecker(grid: Record, mesh: Mesh | None, q: Floats, action: int, target: float) -> None:
     """(23). The walk reaches the nearest vertex after every fraction over a half; a tie rounds down."""
+    if mesh is not None:
+        q[heaviest(grid), action] = target
+        return
     nearest, fraction = grid.dims, grid.weight[grid.dims]
     while nearest > 0 and fraction <= 0.5:
         nearest -= 1
@@ -83,8 +93,11 @@ def update(
     all_counters: Boxed,
     q: Floats,
     successor: Floats,
+    mesh: Mesh | None,
     ring: Floats,
     inputs: Floats,
+    cells: Boxed | None,
+    averages: Averages | None,
     index: int,
     cost: float,
     end: int,
@@ -109,13 +122,18 @@ def update(
     if index < 0 or counters.steering:
         return 0
     if end == End.NONE:
-        locate(grid, successor)
-        target = cost + (1 - lost) * _value(grid, q)
+        find(grid, mesh, successor)
+        # The slides interpolate first, and then minimise.
+        target = cost + (1 - lost) * (_value(grid, q) if averages is None else greedy(grid, q)[1])
     else:
         target = cost + (1 - lost) * end_value(counters, end, settings.failure_cost)
-    locate(grid, inputs)
-    if settings.rule == KRONECKER:
-        _kronecker(grid, q, index, target)
+    find(grid, mesh, inputs)
+    if mesh is not None and cells is not None:
+        note(mesh, cells, abs(target - blend(grid, q, index)) / lost)
+    if averages is not None:
+        average(grid, averages, q, inputs, index, target)
+    elif settings.rule == KRONECKER:
+        _kronecker(grid, mesh, q, index, target)
     else:
         failure = end_value(counters, End.FAILURE, settings.failure_cost)
         _kaczmarz(grid, q, index, target, min(counters.low, failure), max(counters.high, failure))
@@ -129,6 +147,7 @@ def choose(
     all_counters: Boxed,
     q: Floats,
     state: Floats,
+    mesh: Mesh | None,
     explorer: Floats,
     explore: bool,
 ) -> int:
@@ -136,7 +155,7 @@ def choose(
     grid, settings, counters = grids[0], all_settings[0], all_counters[0]
     if not _finite(state):
         return REFUSED
-    locate(grid, state)
+    find(grid, mesh, state)
     table = explorer if explore and counters.steering else q
     best, least = greedy(grid, table)
     if not explore:
@@ -165,18 +184,22 @@ def step(
     counters: Boxed,
     q: Floats,
     state: Floats,
+    mesh: Mesh | None,
     explorer: Floats,
     ring: Floats,
     inputs: Floats,
+    cells: Boxed | None,
+    averages: Averages | None,
     actions: Floats,
     cost: float,
     end: int,
 ) -> int:
     chosen, hold = settings[0].chosen, settings[0].hold
     settings[0].chosen = -1  # nothing is learnt across a refusal
-    if chosen >= 0 and update(grids, settings, counters, q, state, ring, inputs, chosen, cost, end, hold) < 0:
+    common = (grids, settings, counters, q, state, mesh)
+    if chosen >= 0 and update(*common, ring, inputs, cells, averages, chosen, cost, end, hold) < 0:
         return REFUSED
-    index = choose(grids, settings, counters, q, state, explorer, True)
+    index = choose(*common, explorer, True)
     if index != REFUSED and end == End.NONE:
         settings[0].chosen = index
         for i in range(len(state) + actions.shape[1]):

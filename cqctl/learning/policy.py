@@ -9,13 +9,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cqctl.jit import bind, inlined, kernel
-from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, make_grid
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.mesh import Arrays, Mesh, find
+from cqctl.learning.grid import Boxed, Floats, Record, blend
 from cqctl.learning.problem import Problem
+from cqctl.learning.sizing import action_count
 
 
 def action_table(problem: Problem) -> Floats:
     """One row of values for each action index."""
     return np.array(list(itertools.product(*problem.actions.values())), dtype=np.float64)
+
+
+def fits(problem: Problem, arrays: Arrays) -> bool:
+    """Whether Q has a shape that these states and actions can have."""
+    *nodes, actions = arrays["q"].shape
+    is_regular = len(nodes) == len(problem.axes) and min(nodes) >= 2
+    return (is_regular or "mesh" in arrays) and actions == action_count(problem)
 
 
 @inlined
@@ -30,31 +40,36 @@ def greedy(grid: Record, q: Floats) -> tuple[int, float]:
 
 
 @kernel
-def _one(grid: Boxed, q: Floats, state: Floats) -> tuple[int, float]:
-    locate(grid[0], state)
+def _one(grid: Boxed, mesh: Mesh | None, q: Floats, state: Floats) -> tuple[int, float]:
+    find(grid[0], mesh, state)
     return greedy(grid[0], q)
 
 
 @kernel
-def _many(grid: Boxed, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats) -> None:
+def _many(
+    grid: Boxed, mesh: Mesh | None, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats
+) -> None:
     for i in range(len(states)):
-        locate(grid[0], states[i])
+        find(grid[0], mesh, states[i])
         indices[i], values[i] = greedy(grid[0], q)
 
 
 class Policy:
-    """`q` has the shape (*nodes, actions). A C-ordered, writable float64 array is used in place."""
+    """`q` has the shape (*nodes, actions). A C-ordered, writable float64 array is used in place.
 
-    def __init__(self, problem: Problem, q: Floats) -> None:
-        self.actions = action_table(problem)
-        if q.ndim != len(problem.axes) + 1 or q.shape[-1] != len(self.actions) or min(q.shape[:-1]) < 2:
+    A refined grid's Q has another shape, and needs the learner's `arrays` beside it.
+    """
+
+    def __init__(self, problem: Problem, q: Floats, arrays: Arrays | None = None) -> None:
+        self.actions, arrays = action_table(problem), {**(arrays or {}), "q": q}
+        if not fits(problem, arrays):
             raise ValueError(f"a Q table of shape {q.shape} does not fit these states and actions")
-        self._grid = make_grid(problem.axes, q.shape[:-1])
+        self.basis = Basis.of(problem.axes, arrays)
         self._q = np.require(q, np.float64, ["C", "A", "W"]).reshape(-1, len(self.actions))
         self.state = np.zeros(len(problem.axes))
         # The action index and V at `state`, which the caller fills in place: the fastest way to ask.
         self.decide: Callable[[], tuple[int, float]] = functools.partial(
-            bind(_one, self._grid, self._q, self.state), self._grid, self._q, self.state
+            bind(_one, *self.basis, self._q, self.state), *self.basis, self._q, self.state
         )
 
     def one(self, state: Any) -> tuple[int, float]:
@@ -69,7 +84,7 @@ class Policy:
             raise ValueError(f"a state has {len(self.state)} numbers, but the shape is {points.shape}")
         indices, values = np.empty(points.shape[:-1], np.int64), np.empty(points.shape[:-1])
         _many(
-            self._grid, self._q, points.reshape(-1, len(self.state)), indices.reshape(-1), values.reshape(-1)
+            *self.basis, self._q, points.reshape(-1, len(self.state)), indices.reshape(-1), values.reshape(-1)
         )
         return indices, values
 

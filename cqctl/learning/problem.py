@@ -49,3 +49,14 @@ class Method:
     jump_duration: float | None = None  # s, the mean
     jump_half_life: float | None = None  # s of learning in which the rate halves
     seed: int = 0
+    refine: str = "off"
+    max_vertices: int | None = None
+    # Of iFAPP-Q: ε, ω and extension 2.
+    influence_threshold: float = 0.05
+    rate_exponent: float = 0.6
+    shrink_influence: bool = False
+
+    @property
+    def plans(self) -> bool:
+        """Whether there is work between ticks."""
+        return self.planning or self.refine != "off"

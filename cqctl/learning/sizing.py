@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from cqctl.learning.adaptive import sizing as adaptive
 from cqctl.learning.problem import Axis, Method, Problem
 
 MAX_DIMS = 6
@@ -53,4 +54,5 @@ def stride(problem: Problem) -> int:
 def memory(problem: Problem, method: Method) -> int:
     """Bytes that an Agent holds."""
     values = math.prod(nodes(problem, method)) * action_count(problem)
-    return values * (8 + method.planning * (40 + 12 * len(problem.axes)))
+    extra = adaptive.memory(problem.axes, nodes(problem, method), action_count(problem), method)
+    return extra + values * (8 + method.planning * (40 + 12 * len(problem.axes)))

@@ -5,6 +5,7 @@ import traceback
 from time import monotonic
 from typing import NoReturn
 
+from cqctl.config.problem import method_of
 from cqctl.control.modes import DRIVING, LEARNING, Mode
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError, DriverError
@@ -67,7 +68,7 @@ class Loop:
     def _tick(self, clock: Clock, sample: Sample | BadSample) -> None:
         parts, controller, attendant, read = self._parts, self._controller, self._attendant, self._driver.read
         steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
-        plans, planned, publish = parts.config.learning.planning, parts.planned, parts.ring.publish
+        plans, planned, publish = method_of(parts.config).plans, parts.planned, parts.ring.publish
         clock.start()
         while True:
             read_at = monotonic()
