@@ -15,16 +15,23 @@ RECENT = 10  # discount horizons, 1/rho each, that the recent cost averages over
 class Histogram:
     """Of durations, in bins 2% wide."""
 
-    EDGES_US = np.concatenate([[0.0], np.geomspace(0.01, 1e8, 1164)])
+    DECADE = 116  # bins
+    EDGES_US = np.concatenate([[0.0], np.geomspace(0.01, 1e8, 10 * DECADE + 1)])
 
     def __init__(self) -> None:
         self.counts = np.zeros(len(self.EDGES_US) + 1, np.int64)  # of those up to each edge
-        self._max = 0.0
+        self._max = self.seconds = 0.0  # the longest in µs, and their sum
 
     def add(self, seconds: NDArray[Any]) -> None:
         micros = seconds * 1e6
         np.add.at(self.counts, self.EDGES_US.searchsorted(micros), 1)
         self._max = max(self._max, float(micros.max()))
+        self.seconds += float(seconds.sum())
+
+    def cumulative(self, per_decade: int) -> list[tuple[float, int]]:
+        """Edges in µs from 1 on, each with how many took at most that long."""
+        edges = slice(1 + 2 * self.DECADE, len(self.EDGES_US), self.DECADE // per_decade)
+        return list(zip(self.EDGES_US[edges].tolist(), self.counts.cumsum()[edges].tolist(), strict=True))
 
     def report(self) -> dict[str, float]:
         total = self.counts.cumsum()
