@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cqctl.cli.logs import printable
 from cqctl.cli.options import table
 
 Status = Mapping[str, Any]
@@ -32,6 +33,7 @@ def describe(status: Status) -> str:
             "response, µs": _values(status["response_us"]),
             "real time": realtime and _granted(realtime),
             "storage": status["storage_error"],
+            "page": status["web"],
         }
     )
 
@@ -39,7 +41,7 @@ def describe(status: Status) -> str:
 def mode(status: Status) -> str:
     if status["mode"] == status["selected"]:
         return str(status["mode"])
-    cause = f": {status['fault']}" if status["fault"] else ""
+    cause = f": {printable(status['fault'])}" if status["fault"] else ""
     return f"{status['mode']}{cause} (arm resumes {status['selected']})"
 
 

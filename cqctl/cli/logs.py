@@ -11,12 +11,14 @@ from collections.abc import Iterator
 SYSLOG_LEVELS = {logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
 
 
+def printable(text: str) -> str:
+    """Causes quote what a plant sent, which must not steer the terminal."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Causes quote what a plant sent, which must not steer the terminal.
-        lines = [
-            "".join(c if c.isprintable() else "?" for c in line) for line in record.getMessage().split("\n")
-        ]
+        lines = map(printable, record.getMessage().split("\n"))
         prefix = f"<{SYSLOG_LEVELS[record.levelno]}>" if "JOURNAL_STREAM" in os.environ else ""
         with contextlib.suppress(OSError):  # the terminal has gone, or the disk is full
             # Looked up each time, since a progress display replaces it.

@@ -47,6 +47,7 @@ class Supervisor:
         self.standing, self.statistics = parts.controller.standing, Statistics(parts.config)
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
+        self.web: str | None = None  # the live page's URL
         interval = parts.config.checkpoint.interval
         self._keeper = Keeper(folder, latch, interval, lambda: parts.agent.updates, self._snapshot)
         self._notifier, self._server = Notifier(), ControlServer(folder, self.handle)
@@ -226,6 +227,7 @@ class Supervisor:
                 filter(None, [*self._keeper.errors.copy().values(), self._recorder.error])
             )
             or None,
+            "web": self.web,
             "pid": os.getpid(),
             "loop_pid": self._child.pid,
         }
