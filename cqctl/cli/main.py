@@ -23,6 +23,7 @@ COMMANDS = {
     "mode": ("talk:mode", "Choose who acts and whether to learn."),
     "set": ("talk:set_parameters", "Change parameters live."),
     "safe": ("safe:safe", "Make the plant safe, with no daemon running."),
+    "report": ("report:report", "Draw what was learnt and recorded, as one HTML file."),
     "replay": ("replay:replay", "Run a recording again, and compare bit for bit."),
     "sim": ("serve:sim", "Serve a simulated rig."),
     "service": ("service:service", "Set up the systemd service."),

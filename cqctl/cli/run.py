@@ -12,11 +12,13 @@ import click
 from cqctl.cli import describe, logs
 from cqctl.cli.options import FAULT_EXIT, rig_options, show
 from cqctl.cli.progress import progress
+from cqctl.cli.web import web_options
 from cqctl.config.drivers import make_driver
 from cqctl.config.problem import refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.control.modes import Mode
+from cqctl.monitor.port import listen
 from cqctl.runtime.exits import EXIT_SIGNALS
 from cqctl.runtime.extent import Extent
 from cqctl.storage.last_config import keep_config
@@ -32,8 +34,15 @@ from cqctl.storage.last_config import keep_config
 @click.option("--steps", type=click.IntRange(min=1), help="End after this many ticks.")
 @click.option("--duration", type=click.FloatRange(min=0, min_open=True), help="End after this many seconds.")
 @click.option("--arm", is_flag=True, help="Clear a remembered stop, fault or unclean exit.")
+@web_options
 def run(
-    path: Path, state_dir: Path, mode: str | None, steps: int | None, duration: float | None, arm: bool
+    path: Path,
+    state_dir: Path,
+    mode: str | None,
+    steps: int | None,
+    duration: float | None,
+    arm: bool,
+    port: int | None,
 ) -> None:
     """Run the daemon, going on from its checkpoint."""
     if duration is not None and math.isnan(duration):
@@ -41,18 +50,31 @@ def run(
     config = read_config(path)
     refuse_unless_it_fits(config, str(path))
     extent = Extent(steps or math.inf, duration or math.inf)
-    status = run_daemon(config, path, state_dir, extent, Mode(mode) if mode else None, arm)
+    status = run_daemon(config, path, state_dir, extent, Mode(mode) if mode else None, arm, port)
     show(status, describe.describe(status))
     if status["mode"] == Mode.FAULT:
         sys.exit(FAULT_EXIT)
 
 
 def run_daemon(
-    config: Config, path: Path, state_dir: Path, extent: Extent, mode: Mode | None = None, arm: bool = False
+    config: Config,
+    path: Path,
+    state_dir: Path,
+    extent: Extent,
+    mode: Mode | None = None,
+    arm: bool = False,
+    port: int | None = None,
 ) -> dict[str, Any]:
+    """With a `port`, it serves the live page."""
     for number in EXIT_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))  # until the daemon takes over, there is nothing to undo
+    listener = None if port is None else listen(port)
     from cqctl.runtime.start import daemon  # Numba loads only once the config has passed
+
+    if listener:
+        from cqctl.monitor import live, web
+
+        live.compile_maps(config)
 
     with daemon(config, make_driver(config, path.resolve().parent), state_dir, mode, arm) as supervisor:
 
@@ -61,4 +83,5 @@ def run_daemon(
             return describe.one_line(status), extent.share(status["ticks"], status["missed"], config.loop.h)
 
         keep_config(state_dir, config)
-        return supervisor.run(extent, [lambda _: logs.in_background(), lambda _: progress(look)])
+        site = [web.Site(listener, supervisor, path.stem).serving] if listener else []
+        return supervisor.run(extent, [lambda _: logs.in_background(), *site, lambda _: progress(look)])

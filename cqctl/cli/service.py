@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from cqctl.cli.options import rig_options, show
+from cqctl.cli.web import web_options
 from cqctl.config.reader import read_config
 from cqctl.errors import CqctlError
 from cqctl.runtime.service import UNITS, Installation, closed_folders, installation, under
@@ -34,10 +35,11 @@ def service() -> None:
 @click.option(
     "--root", type=click.Path(path_type=Path, file_okay=False), default="/", help="Install into an image."
 )
-def install(path: Path, state_dir: Path, mode: str, dry_run: bool, root: Path) -> None:
+@web_options
+def install(path: Path, state_dir: Path, mode: str, port: int | None, dry_run: bool, root: Path) -> None:
     """Copy CONFIG and what it has learnt to the service, and enable that. It is not started."""
     root = root.resolve()
-    plan = installation(path, read_config(path), state_dir, mode, root)
+    plan = installation(path, read_config(path), state_dir, mode, port, root)
     for folder in closed_folders():
         log.warning("The user cqctl cannot enter %s. Install cqctl elsewhere, such as in /opt/cqctl.", folder)
     if not dry_run:

@@ -1,7 +1,10 @@
 """The commands that talk to a running daemon. They read no config, so a broken one cannot block a stop."""
 
+import contextlib
 import math
 import os
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ from cqctl.cli.options import rig_options, show
 from cqctl.errors import ConfigError
 from cqctl.runtime.control_socket import NotRunning, ask
 from cqctl.storage.state_dir import SERVICE_CONFIGS, SERVICE_STATES
+
+WATCH_PERIOD = 0.5  # s
 
 
 def _ask(path: Path, state_dir: Path, command: str, **arguments: object) -> dict[str, Any]:
@@ -32,10 +37,32 @@ def _show_mode(status: dict[str, Any]) -> None:
 
 @click.command()
 @rig_options
-def status(path: Path, state_dir: Path) -> None:
+@click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C. With --json, an object a line.")
+def status(path: Path, state_dir: Path, watch: bool) -> None:
     """Show the mode, the timing and how learning is going."""
-    answer = _ask(path, state_dir, "status")
-    show(answer, describe.describe(answer))
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt):
+            _watch(path, state_dir)
+    else:
+        answer = _ask(path, state_dir, "status")
+        show(answer, describe.describe(answer))
+
+
+def _watch(path: Path, state_dir: Path) -> None:
+    """Until the daemon ends, which is an error like any that `status` meets."""
+    from rich.live import Live  # here, so that the other commands start fast
+    from rich.text import Text
+
+    redraws = sys.stdout.isatty() and not click.get_current_context().meta.get("json")
+    with Live(auto_refresh=False) if redraws else contextlib.nullcontext() as display:
+        while True:
+            answer = _ask(path, state_dir, "status")
+            text = f"{path} at {time.strftime('%X')}\n{describe.describe(answer)}\n"
+            if display:
+                display.update(Text(text), refresh=True)
+            else:
+                show(answer, text)
+            time.sleep(WATCH_PERIOD)
 
 
 @click.command()

@@ -26,8 +26,10 @@ class Installation:
     commands: list[list[str]]
 
 
-def installation(path: Path, config: Config, state_dir: Path, mode: str, root: Path) -> Installation:
-    """Paths are those of the target system, which is at `root` for now."""
+def installation(
+    path: Path, config: Config, state_dir: Path, mode: str, port: int | None, root: Path
+) -> Installation:
+    """Paths are those of the target system, which is at `root` for now. `port` is the live page's."""
     name = path.stem
     if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
         raise ConfigError(
@@ -38,12 +40,14 @@ def installation(path: Path, config: Config, state_dir: Path, mode: str, root: P
     module = path.with_name(str(config.driver["kind"]).partition(":")[0] + ".py")
     if ":" in config.driver["kind"] and module.exists():
         users_files[SERVICE_CONFIGS / module.name] = module.read_bytes()
+    options = "" if port is None else f"--web-port={port}"
+    settings = f"[Service]\nEnvironment=CQCTL_MODE={mode}\nEnvironment=CQCTL_OPTIONS={options}\n"
     files = {
         UNITS / "cqctl@.service": (DEPLOY / "cqctl@.service")
         .read_text()
         .replace(STOCK_COMMAND, _command())
         .encode(),
-        UNITS / f"{unit}.d" / "mode.conf": f"[Service]\nEnvironment=CQCTL_MODE={mode}\n".encode(),
+        UNITS / f"{unit}.d" / "mode.conf": settings.encode(),
         Path("/etc/udev/rules.d/70-cqctl.rules"): (DEPLOY / "70-cqctl.rules").read_bytes(),
         Path("/etc/sysusers.d/cqctl.conf"): (DEPLOY / "cqctl.sysusers").read_bytes(),
         **users_files,

@@ -1,0 +1,53 @@
+// The live page: asks the daemon for a view a few times a second, and sends Stop.
+
+const PERIOD = 300, PATIENCE = 2500; // ms
+
+let wake = () => {}, lastAnswer = new Date();
+const dashboard = new Dashboard(data.rig, () => wake());
+
+async function ask(path, options = {}, patience = PATIENCE) {
+  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(patience) });
+  return { ...(await response.json()), ok: response.ok };
+}
+
+function showStanding({ mode, fault, selected, storage_error }) {
+  const cure = `The rig gets its safe action until \`cqctl arm\` resumes mode ${selected}.`;
+  showMode(mode, WHO_ACTS[mode] ?? `${fault?.replace(/\.$/, "") ?? "Stopped"}. ${cure}`);
+  say("storage", storage_error ? `Storage: ${storage_error}.` : "", { hide: true });
+  if (!WHO_ACTS[mode]) say("unconfirmed", "", { hide: true });
+}
+
+function showPresence(isThere) {
+  document.body.classList.toggle("gone", !isThere);
+  if (isThere) lastAnswer = new Date();
+  else showMode("no daemon", "");
+  const warning = `The daemon has not answered since ${when(lastAnswer)}. These pictures are old, and Stop may not reach the rig.`;
+  say("gone", isThere ? "" : warning, { hide: true });
+}
+
+byId("stop").onclick = async () => {
+  // A slow rig's loop takes the command between two ticks.
+  const request = ask("stop", { method: "POST", headers: { "Content-Type": "application/json" } }, PATIENCE + 1000 * data.rig.h);
+  const answer = await request.catch(() => ({ description: "the daemon does not answer." }));
+  if (answer.ok) showStanding(answer);
+  else say("unconfirmed", `Stop was NOT confirmed: ${answer.description} Check the rig, and use \`cqctl safe\` or its own switch.`);
+};
+
+async function refresh() {
+  const choice = dashboard.controls.read();
+  const query = new URLSearchParams([["plane", choice.plane], ["span", choice.span], ...choice.held.map((stop) => ["held", stop])]);
+  const view = await ask(`view?${query}`).catch(() => null);
+  showPresence(view !== null);
+  if (view === null) return;
+  if (view.run !== data.run) return location.reload(); // another daemon, perhaps with another config
+  showStanding(view.status);
+  if (!document.hidden) await dashboard.show(view, choice);
+  dashboard.controls.follow(view.status.signals);
+}
+
+document.addEventListener("visibilitychange", () => wake());
+for (;;) {
+  const pause = new Promise((resolve) => setTimeout((wake = resolve), PERIOD));
+  await refresh().catch(reportError); // a picture that fails must not freeze the mode
+  await pause;
+}

@@ -1,0 +1,155 @@
+// A canvas with axes, drawn on in the data's own units.
+
+const FONT = "11px system-ui, sans-serif";
+
+// Round values within [low, high], at most about `most` of them, each with its label.
+function ticks([low, high], most) {
+  const rough = (high - low) / Math.max(4, most), power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / step - 1e-9), length = Math.floor(high / step + 1e-9) - first + 1;
+  return Array.from({ length }, (_, i) => (first + i) * step).map((value) => [value, number(value, 10)]);
+}
+
+// A range with some room around all finite values.
+function rangeOf(...arrays) {
+  const values = arrays.flatMap((array) => [...array]).filter(Number.isFinite);
+  if (!values.length) return [0, 1];
+  const low = Math.min(...values), high = Math.max(...values), size = Math.max(-low, high);
+  const room = high - low > 1e-9 * size ? 0.08 * (high - low) : 0.1 * size || 1;
+  return [low - room, high + room];
+}
+
+class Plot {
+  constructor(canvas) {
+    this.canvas = canvas;
+    this.pen = canvas.getContext("2d");
+    canvas.onpointermove = (event) => this.#point(event);
+    canvas.onpointerleave = () => say("tip", "", { hide: true });
+  }
+
+  // Clears the canvas and draws the axes. `describe(x, y)` gives the text under the pointer.
+  begin({ x, y, xLabel, yLabel, xTicks, yTicks, describe, right = 12, bottom = 36 }) {
+    const { pen } = this, [width, height] = this.#clear();
+    Object.assign(this, { x, y, describe, left: 58, right: width - right, top: 6, bottom: height - bottom });
+    pen.fillStyle = RULE;
+    for (const [value, label] of xTicks ?? ticks(x, (this.right - this.left) / 50)) {
+      pen.fillRect(Math.round(this.across(value)), this.top, 1, this.bottom - this.top);
+      if (xLabel) this.text(label, this.across(value), height - 25);
+    }
+    for (const [value, label] of yTicks ?? ticks(y, (this.bottom - this.top) / 26)) {
+      pen.fillRect(this.left, Math.round(this.up(value)), this.right - this.left, 1);
+      this.text(label, this.left - 6, this.up(value), { align: "right" });
+    }
+    if (xLabel) this.text(xLabel, (this.left + this.right) / 2, height - 8, { colour: INK });
+    if (yLabel) this.text(yLabel, 8, (this.top + this.bottom) / 2, { colour: INK, upright: true });
+  }
+
+  // In place of a picture.
+  excuse(text) {
+    const [width, height] = this.#clear();
+    this.describe = null;
+    this.text(text, width / 2, height / 2);
+  }
+
+  across(x) {
+    return this.left + ((x - this.x[0]) / (this.x[1] - this.x[0])) * (this.right - this.left);
+  }
+
+  up(y) {
+    return this.bottom - ((y - this.y[0]) / (this.y[1] - this.y[0])) * (this.bottom - this.top);
+  }
+
+  // At a place in pixels.
+  text(text, left, top, { align = "center", colour = MUTED, upright = false } = {}) {
+    const { pen } = this;
+    pen.save();
+    Object.assign(pen, { font: FONT, fillStyle: colour, textAlign: align, textBaseline: "middle" });
+    pen.translate(left, top);
+    if (upright) pen.rotate(-Math.PI / 2);
+    pen.fillText(text, 0, 0, upright ? this.bottom : undefined);
+    pen.restore();
+  }
+
+  // Through [x, y] points, and broken where one is NaN. A lone point shows as a dot.
+  line(points, colour, { width = 1.4, alpha = 1 } = {}) {
+    this.#inside({ strokeStyle: colour, lineWidth: width, globalAlpha: alpha }, (pen) => {
+      let isDown = false;
+      for (const [x, y] of points) {
+        const isKnown = !Number.isNaN(x + y);
+        if (isKnown && !isDown) pen.moveTo(this.across(x) - 0.01, this.up(y));
+        if (isKnown) pen.lineTo(this.across(x), this.up(y));
+        isDown = isKnown;
+      }
+      pen.stroke();
+    });
+  }
+
+  // Each is [x from, x to, y from, y to].
+  boxes(boxes, colour, { alpha = 1, gap = 0 } = {}) {
+    this.#inside({ fillStyle: colour, globalAlpha: alpha }, (pen) => {
+      for (const [from, to, low, high] of boxes) {
+        const left = this.across(from) + gap, top = this.up(high);
+        pen.rect(left, top, this.across(to) - left, this.up(low) - top);
+      }
+      pen.fill();
+    });
+  }
+
+  // Held at the edge if it is outside.
+  marker(x, y) {
+    const { pen } = this, held = (value, [low, high]) => Math.min(Math.max(value, low), high);
+    Object.assign(pen, { fillStyle: RED, strokeStyle: "#fff", lineWidth: 2 });
+    pen.beginPath();
+    pen.arc(this.across(held(x, this.x)), this.up(held(y, this.y)), 5, 0, 2 * Math.PI);
+    pen.fill();
+    pen.stroke();
+  }
+
+  // `levels` holds `columns` runs of pixels, each from the bottom up.
+  image(levels, columns, colours, { smooth = false, left = this.left, width = this.right - this.left } = {}) {
+    const rows = levels.length / columns, pixels = new ImageData(columns, rows);
+    pixels.data.fill(255);
+    levels.forEach((level, i) => pixels.data.set(colours[level], 4 * ((rows - 1 - (i % rows)) * columns + Math.floor(i / rows))));
+    const source = new OffscreenCanvas(columns, rows);
+    source.getContext("2d").putImageData(pixels, 0, 0);
+    this.pen.imageSmoothingEnabled = smooth;
+    this.pen.drawImage(source, left, this.top, width, this.bottom - this.top);
+  }
+
+  // A colour bar in the right margin. Each label is [share of the way up, text].
+  key(levels, colours, labels) {
+    this.image(levels, 1, colours, { left: this.right + 8, width: 9 });
+    for (const [share, label] of labels) {
+      const top = Math.min(this.bottom - share * (this.bottom - this.top), this.bottom - 4);
+      this.text(label, this.right + 21, Math.max(top, this.top + 4), { align: "left" });
+    }
+  }
+
+  #clear() {
+    const { canvas } = this, size = [canvas.clientWidth, canvas.clientHeight];
+    [canvas.width, canvas.height] = size.map((length) => Math.round(length * devicePixelRatio));
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+    return size;
+  }
+
+  #inside(style, draw) {
+    const { pen } = this;
+    pen.save();
+    pen.beginPath();
+    pen.rect(this.left, this.top, this.right - this.left, this.bottom - this.top);
+    pen.clip();
+    pen.beginPath();
+    draw(Object.assign(pen, { lineJoin: "round", lineCap: "round" }, style));
+    pen.restore();
+  }
+
+  #point({ offsetX, offsetY, clientX, clientY }) {
+    const shares = [(offsetX - this.left) / (this.right - this.left), (this.bottom - offsetY) / (this.bottom - this.top)];
+    const isInside = this.describe && shares.every((share) => share >= 0 && share < 1);
+    const place = () => [this.x, this.y].map(([low, high], axis) => low + shares[axis] * (high - low));
+    say("tip", (isInside && this.describe(...place())) || "", { hide: true });
+    const tip = byId("tip");
+    tip.style.left = `${Math.min(clientX + 14, innerWidth - tip.offsetWidth - 24)}px`;
+    tip.style.top = `${clientY + 14}px`;
+  }
+}

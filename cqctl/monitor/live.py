@@ -1,0 +1,73 @@
+"""What the live page shows of a running daemon."""
+
+import contextlib
+import secrets
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.api import Policy
+from cqctl.config.problem import problem_of
+from cqctl.config.schema import Config
+from cqctl.learning.sizing import action_count
+from cqctl.monitor.history import History, histograms, joined
+from cqctl.monitor.layout import Layout
+from cqctl.monitor.maps import Maps
+from cqctl.monitor.page import page
+from cqctl.runtime.supervisor import Supervisor
+
+STOPS = 41  # places for a slice along an axis
+PERIOD = 0.2  # s between two additions to the history
+
+
+def compile_maps(config: Config) -> None:
+    """Before the fork: compiling holds the GIL for seconds."""
+    problem, layout = problem_of(config), Layout(config)
+    blank = Policy(problem, np.zeros((*[2] * len(problem.axes), action_count(problem))))
+    Maps(layout, blank, STOPS).slice(0, [0] * (len(problem.axes) - 2))
+
+
+class Live:
+    def __init__(self, supervisor: Supervisor, name: str) -> None:
+        parts, self._supervisor = supervisor.parts, supervisor
+        self.layout = layout = Layout(parts.config)
+        self._history, self._maps = History(layout), Maps(layout, Policy(parts.problem, parts.agent.q), STOPS)
+        self._run = secrets.token_hex(8)  # by which an open page notices that the daemon has restarted
+        self.page = page(
+            "live", {"rig": layout.description() | {"name": name, "stops": STOPS}, "run": self._run}
+        )
+        # The thread that watches the loop only appends here. The lock leaves it one rival for the GIL.
+        self._waiting: deque[NDArray[Any]] = deque()
+        self._lock = threading.Lock()
+        supervisor.listeners.append(self._waiting.append)
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        done = threading.Event()
+        threading.Thread(target=self._follow, args=(done,), daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _follow(self, done: threading.Event) -> None:
+        while not done.wait(PERIOD):
+            with self._lock:
+                if blocks := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+                    self._history.add(joined(blocks))
+
+    def view(self, plane: int, held: Sequence[int], span: int) -> dict[str, Any]:
+        history, spans = self._history, {span, self.layout.trail, len(self.layout.widths) - 1}
+        with self._lock:
+            return {
+                "run": self._run,
+                "series": {index: history.series(index) for index in spans},
+                "visits": history.visits(plane),
+                "maps": self._maps.slice(plane, held),
+                "timing": histograms(self._supervisor.statistics),
+                "status": self._supervisor.status(),
+            }

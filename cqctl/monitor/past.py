@@ -1,0 +1,87 @@
+"""Recorded runs, laid end to end and summed up as the supervisor sums up a live one."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.config.schema import Config
+from cqctl.control.counters import REASONS
+from cqctl.errors import CqctlError
+from cqctl.monitor.history import History, joined
+from cqctl.monitor.layout import Layout
+from cqctl.runtime.statistics import Statistics
+from cqctl.storage.recording import Event, Recording
+from cqctl.storage.segments import Block
+
+log = logging.getLogger(__name__)
+
+BATCH = 16_384  # records: a slow rig's blocks hold one each, which NumPy would be slow on
+MOST_EVENTS = 50
+
+
+class Past:
+    def __init__(self, config: Config, layout: Layout) -> None:
+        self._h, self.history, self.statistics = config.loop.h, History(layout), Statistics(config)
+        self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self._standing: dict[str, Any] = {"mode": None, "fault": None}
+        self._runs = self._ticks = self._missed = self._end = 0
+        self._dropped = np.zeros(len(REASONS), np.int64)
+
+    def add(self, run: Recording) -> None:
+        try:
+            if run.config.loop.h != self._h:
+                raise CqctlError(f"{run.folder} was recorded with loop.h = {run.config.loop.h:g}.")
+        except CqctlError as error:
+            log.warning("%s That run is left out.", error)
+            return
+        self._runs += 1
+        try:
+            self._add_ticks(run)
+            self._add_events(run)
+        except OSError as error:
+            raise CqctlError(f"{error.filename or run.folder}: {error.strerror}.") from None
+
+    def _add_ticks(self, run: Recording) -> None:
+        offset = missed = None
+        for first, records in _batches(run.blocks()):
+            start, end = int(records["tick"][0]), int(records["tick"][-1]) + 1
+            if offset is None or missed is None:  # `recording.keep` may have removed the run's beginning
+                offset, missed = self._end - start, self._missed - (start - first)
+            self.history.add(records, offset)
+            self.statistics.add(records)
+            self._dropped += np.bincount(records["drop"] + 1, minlength=len(REASONS) + 1)[1:]
+            self._ticks += len(records)
+            self._end, self._missed = offset + end, missed + end - (first + len(records))
+
+    def _add_events(self, run: Recording) -> None:
+        self._standing = {"mode": run.header.mode, "fault": None}
+        self.events.append({"kind": "began", "time": run.header.started, "run": run.number, **self._standing})
+        for event in run.events():
+            if event["kind"] == "standing":
+                self._standing = {"mode": event["mode"], "fault": event["fault"]}
+            if event["kind"] != "command" or event["command"] == "set":  # the others show as a standing
+                self.events.append(event)
+
+    def status(self) -> dict[str, Any]:
+        """With the keys of the daemon's own."""
+        dropped = dict(zip(map(str, REASONS), self._dropped.tolist(), strict=True))
+        counts = {"runs": self._runs, "ticks": self._ticks, "missed": self._missed, "dropped": dropped}
+        return self._standing | counts | self.statistics.report()
+
+
+def _batches(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Blocks that follow on from each other, joined."""
+    batch: list[NDArray[Any]] = []
+    start = end = 0
+    for first, records in blocks:
+        if batch and (first != end or end - start >= BATCH):
+            yield start, joined(batch)
+            batch = []
+        start, end = start if batch else first, first + len(records)
+        batch.append(records)
+    if batch:
+        yield start, joined(batch)

@@ -1,0 +1,115 @@
+"""The HTTP side of the live page: four routes, and who may use them."""
+
+import contextlib
+import logging
+import re
+import socket
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import falcon
+from prometheus_client.exposition import choose_encoder
+from waitress import wasyncore
+from waitress.server import create_server
+
+from cqctl.errors import CqctlError
+from cqctl.monitor.live import STOPS, Live
+from cqctl.monitor.metrics import Metrics
+from cqctl.monitor.port import url
+from cqctl.runtime.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)  # any port, for an SSH tunnel's sake
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",  # the other rules are in the page
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+LIMITS: dict[str, Any] = {
+    "threads": 8,  # so that one is free for Stop while pages wait for their pictures
+    "max_request_header_size": 1 << 16,  # bytes; cookies of other servers on localhost arrive here too
+    "max_request_body_size": 1 << 10,
+    "channel_timeout": 10,  # s, after which an idle connection gives up its place
+    "cleanup_interval": 2,
+}
+
+
+class Guard:
+    """Keeps out the other websites that are open in the user's browser."""
+
+    def process_request(self, request: falcon.Request, response: falcon.Response) -> None:
+        response.set_headers(HEADERS)
+        host = request.get_header("Host", default="")
+        if not LOOPBACK.fullmatch(host):  # a name that its owner has pointed at 127.0.0.1
+            raise falcon.HTTPForbidden(description="Use 127.0.0.1 or localhost as the host.")
+        is_own = request.get_header("Origin") in (None, f"http://{host}")
+        is_own &= request.get_header("Sec-Fetch-Site") in (None, "none", "same-origin")
+        # A link to the page is harmless: the site that has it sees nothing of what opens.
+        is_link = (request.method, request.path, request.get_header("Sec-Fetch-Dest")) == (
+            "GET",
+            "/",
+            "document",
+        )
+        if not (is_own or is_link):
+            raise falcon.HTTPForbidden(description="Other websites may not use this page.")
+
+
+class Routes:
+    def __init__(self, supervisor: Supervisor, live: Live) -> None:
+        self._supervisor, self._live, self._metrics = supervisor, live, Metrics(supervisor)
+
+    def on_get_page(self, _: falcon.Request, response: falcon.Response) -> None:
+        response.content_type, response.text = falcon.MEDIA_HTML, self._live.page
+
+    def on_get_view(self, request: falcon.Request, response: falcon.Response) -> None:
+        layout = self._live.layout
+        plane = request.get_param_as_int("plane", True, 0, len(layout.planes) - 1)
+        span = request.get_param_as_int("span", True, 0, len(layout.widths) - 1)
+        held = request.get_param_as_list("held", int, default=[])
+        count = len(layout.axes) - len(layout.planes[plane])
+        if len(held) != count or not all(0 <= stop < STOPS for stop in held):
+            raise falcon.HTTPInvalidParam(f"Give it {count} times, from 0 to {STOPS - 1}.", "held")
+        response.media = self._live.view(plane, held, span)
+
+    def on_get_metrics(self, request: falcon.Request, response: falcon.Response) -> None:
+        encode, response.content_type = choose_encoder(request.accept)
+        response.data = encode(self._metrics)
+
+    def on_post_stop(self, request: falcon.Request, response: falcon.Response) -> None:
+        # No form can send this type, and another site's script must first ask, which is refused.
+        if (request.content_type or "").partition(";")[0] != falcon.MEDIA_JSON:
+            raise falcon.HTTPUnsupportedMediaType(description=f"Send Content-Type: {falcon.MEDIA_JSON}.")
+        try:
+            response.media = self._supervisor.handle({"command": "stop"})
+        except CqctlError as error:
+            raise falcon.HTTPServiceUnavailable(description=str(error)) from None
+        log.info("Stop was pressed on the page.")
+
+
+class Site:
+    """Made before the fork. `serving` is a companion of the supervisor."""
+
+    def __init__(self, listener: socket.socket, supervisor: Supervisor, name: str) -> None:
+        self._listener, self._live = listener, Live(supervisor, name)
+        self._app, routes = falcon.App(middleware=[Guard()]), Routes(supervisor, self._live)
+        for path, route in {"/": "page", "/view": "view", "/metrics": "metrics", "/stop": "stop"}.items():
+            self._app.add_route(path, routes, suffix=route)
+        supervisor.web = url(listener)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # or each request that waits is logged
+
+    @contextlib.contextmanager
+    def serving(self, supervisor: Supervisor) -> Iterator[None]:
+        sockets: dict[int, Any] = {}
+        server: Any = create_server(self._app, sockets, sockets=[self._listener], ident="cqctl", **LIMITS)
+        threading.Thread(target=server.run, daemon=True).start()
+        log.info("The live page is at %s", supervisor.web)
+        try:
+            with self._live.following():
+                yield
+        finally:
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))  # in the server's own thread
