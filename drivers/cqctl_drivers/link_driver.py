@@ -23,6 +23,8 @@ class LinkDriver(Driver[SettingsT]):
         self.discarded = dialogue.discarded
         self.passive = dialogue.passive
         self._has_read = False
+        self._stopped = False
+        self._stop_owed = False  # the plant may not have heard the stop, so it is repeated when it is back
 
     def attach(self) -> None:
         self.link.attach()
@@ -32,22 +34,30 @@ class LinkDriver(Driver[SettingsT]):
         self.dialogue.restart()
 
     def start(self) -> None:
+        self._stopped = self._stop_owed = False
         self.dialogue.start()
 
     def read(self, deadline: float) -> Sample | BadSample:
-        self._has_read = True
+        if not self._has_read:
+            self._has_read = True
+            self.link.share_priority()
         try:
             return self.dialogue.read(deadline)
         except Interrupted as interruption:
             self.dialogue.restart()
+            self._stop_owed = self._stopped
             return interruption.sample
 
     def write(self, action: Action) -> None:
-        self.dialogue.write(action)
+        if self._stop_owed and self.dialogue.listening:
+            self.make_safe()
+        else:
+            self.dialogue.write(action)
 
     def make_safe(self) -> None:
         if self._has_read:
-            self.dialogue.make_safe(0.0)
+            listening = self.dialogue.listening
+            self._stopped, self._stop_owed = True, not (self.dialogue.make_safe(0.0) and listening)
         elif not self.dialogue.make_safe(monotonic() + RESCUE_TIME):
             raise DriverError(f"{self.link.name}: the safe action could not be delivered. {self.link.hint()}")
 
@@ -55,5 +65,6 @@ class LinkDriver(Driver[SettingsT]):
         return self.dialogue.reset()
 
     def close(self) -> None:
-        self.dialogue.finish()
+        if self._has_read:
+            self.dialogue.finish()
         self.link.close()

@@ -12,12 +12,24 @@ from cqctl_drivers.settings import SerialSettings
 
 class SerialDriver(LinkDriver[SerialSettings]):
     Settings = SerialSettings
+    link: SerialLink
 
     def __init__(self, settings: SerialSettings, rig: Rig) -> None:
         if not settings.ready:
             refuse_keys(settings, ["identify"], "give the text of its answer too, as driver.ready.")
         link = SerialLink(settings, _build_framing(settings))
         super().__init__(settings, rig, build_dialogue(settings, rig, link, reply="none", checksum=True))
+
+    def make_safe_unattached(self) -> None:
+        """At once, for a device that opening did not reboot; and again after the wait, for one that it did."""
+        try:
+            self.link.connect()
+            self.make_safe()
+            if self.link.boot_wait:
+                self.link.greet()
+                self.make_safe()
+        finally:
+            self.close()
 
 
 def _build_framing(settings: SerialSettings) -> Lines | Records:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cqctl_drivers.codecs.codec import Malformed
+from cqctl_drivers.codecs.codec import Incomplete, Malformed
 from cqctl_drivers.codecs.json import JsonDecoder, encode_object
 from cqctl_drivers.codecs.native import numbers, pairs, seal, unseal
 from cqctl_drivers.codecs.packed import StructDecoder, StructEncoder
@@ -69,6 +69,18 @@ def test_two_lines_run_together_are_no_sample():
     decoder.decode(b"7,0.3")
     with pytest.raises(Malformed, match="3 columns, not 2"):
         decoder.decode(b"8,0.49,0.5")
+
+
+def test_a_value_on_each_line_is_gathered_from_one_round():
+    decoder, samples = TextDecoder([], AB), []
+    for line in b">b:0 >a:1 >c:1 >b:1 >a:2 >c:2 >b:2".split():
+        with contextlib.suppress(Incomplete):
+            samples.append(decoder.decode(line))
+    assert samples == [{"a": 1, "b": 1, "c": 1}, {"a": 2, "b": 2, "c": 2}]
+    with pytest.raises(Incomplete):
+        decoder.decode(b">a:3")
+    with pytest.raises(Malformed, match="no number for b"):
+        decoder.decode(b">a:4")
 
 
 def test_a_header_names_the_columns():

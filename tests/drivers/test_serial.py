@@ -158,6 +158,27 @@ def test_the_stop_does_not_wait_for_acknowledgements_that_never_come(device):
     wait_for(lambda: device.heard == [b"ON", b"Q1 0", b"Q2 0", b"X"])
 
 
+def test_a_stop_that_a_lost_link_swallowed_is_sent_when_it_is_back(device):
+    device.answer = thermometer
+    with connect(device, POLLED, on_stop="X") as driver:
+        good_sample(driver)
+        device.__exit__()
+        assert reason(read(driver)) is Drop.DISCONNECTED
+        driver.make_safe()
+        device.__enter__()
+        for _ in range(3):
+            good_sample(driver)
+            driver.write(driver.rig.safe)
+    assert device.heard.count(b"X") == 1
+
+
+def test_a_fresh_process_sends_the_stop_before_the_boot_wait_and_after_it(device):
+    device.answer = lambda command: b"ready\n" if command == b"X" else None
+    settings = SerialDriver.Settings(port=device.port, **STREAM, on_stop="X", ready="ready", boot_wait=600)
+    SerialDriver(settings, make_rig()).make_safe_unattached()
+    wait_for(lambda: device.heard == [b"U 0", b"X"] * 2)
+
+
 def test_a_booting_board_is_waited_for_and_its_banner_skipped(device):
     booted = threading.Timer(0.3, device.say, [b"magnitude: 2101\r\n"])
     device.answer = lambda command: None if booted.is_alive() else thermometer(command)

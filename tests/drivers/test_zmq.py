@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import time
+from pathlib import Path
 
 import pytest
 import zmq
@@ -164,6 +166,27 @@ def test_a_dead_endpoint_is_named_and_no_stop_is_claimed(tmp_path):
         with pytest.raises(DriverError, match="could not be delivered"):
             driver.make_safe()
         assert f"{address}: No peer is there" in read(driver, 0.01).detail
+
+
+def test_libzmqs_thread_follows_a_real_time_loop(tmp_path):
+    def priorities():
+        return [os.sched_getparam(int(task.name)).sched_priority for task in Path("/proc/self/task").iterdir()]
+
+    if (loop := os.fork()) == 0:
+        status = 1
+        try:
+            with opened(ZmqDriver, connect=f"ipc://{tmp_path}/nobody") as driver:
+                time.sleep(0.2)  # libzmq's threads name themselves
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(5))
+                read(driver, 0.0)
+                status = int(4 not in priorities())
+        except PermissionError:
+            status = 2
+        finally:
+            os._exit(status)
+    if (status := os.waitstatus_to_exitcode(os.waitpid(loop, 0)[1])) == 2:
+        pytest.skip("SCHED_FIFO is not allowed here")
+    assert status == 0
 
 
 def test_curve_admits_only_listed_clients(tmp_path, context):

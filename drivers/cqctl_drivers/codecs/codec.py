@@ -12,6 +12,10 @@ class Malformed(ValueError):
     """The message is no sample. The text says why, to follow the message's bytes."""
 
 
+class Incomplete(Malformed):
+    """The message is a good part of a sample, whose rest is still to come."""
+
+
 class Decoder(ABC):
     """Reads one kind of message: a line of a stream, or the answer to one poll."""
 

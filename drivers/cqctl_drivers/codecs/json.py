@@ -13,7 +13,7 @@ NUMBERS = (float, int, bool)
 
 
 def encode_object(action: Action) -> list[bytes]:
-    return [to_json({name: float(value) for name, value in action.items()})]
+    return [to_json(dict(action))]
 
 
 class JsonDecoder(Decoder):

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
-from cqctl_drivers.codecs.codec import Decoder, Malformed, require
+from cqctl_drivers.codecs.codec import Decoder, Incomplete, Malformed, require
 
 KeyT = TypeVar("KeyT")
 
+MOST_NAMES = 1000
 PADDING = b"\0 \t\r\n"
 SEPARATOR = re.compile(r" *[,;\t] *| +")
 PAIR = re.compile(r"(?<![\w.])([^\W\d][\w.]*) *[:=] *([^\s,;>]+)")
@@ -21,6 +22,8 @@ class TextDecoder(Decoder):
         self._from_header = not fields
         if not fields and len(needed) == 1:
             self.fields = tuple(needed)
+        self._first = next((name for name in (*fields, *needed) if name in needed), "")
+        self._parts: dict[str, float] = {}  # of a sample that has a line for each value
         self._width = 0  # of the lines so far
         self._odd_width = 0  # of the last line, if it differed
 
@@ -29,7 +32,9 @@ class TextDecoder(Decoder):
         text = line.strip(PADDING).decode(errors="replace")
         if ":" in text or "=" in text:
             named = _numbers(PAIR.findall(text))
-            if named.keys() >= self.needed or not text.lstrip("+-.")[:1].isdigit():
+            if text.startswith(">") or not self.needed.isdisjoint(named):
+                return self._gather(named)
+            if not text.lstrip("+-.")[:1].isdigit():  # else it is a column, such as a time of day
                 return require(named, self.needed)
         columns = SEPARATOR.split(text.rstrip(",;"))
         try:
@@ -48,6 +53,18 @@ class TextDecoder(Decoder):
             self._accept_width(columns)
         self._odd_width = 0
         return values
+
+    def _gather(self, named: dict[str, float]) -> dict[str, float]:
+        parts = self._parts
+        repeats = not parts.keys().isdisjoint(named)
+        if self._first in named:
+            parts = {name: value for name, value in parts.items() if name not in self.needed}
+        parts |= named
+        if parts.keys() >= self.needed or repeats or not named or len(parts) > MOST_NAMES:
+            self._parts = named if repeats and not parts.keys() >= self.needed else {}
+            return require(parts, self.needed)
+        self._parts = parts
+        raise Incomplete
 
     def _accept_width(self, columns: list[str]) -> None:
         """Spare columns are fine on every line. On one line, they are a banner or two lines run together."""

@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cqctl.driver import Action, BadSample, Drop, Rig, Sample
-from cqctl_drivers.codecs.codec import Encoder, Malformed
+from cqctl_drivers.codecs.codec import Encoder, Incomplete, Malformed
 from cqctl_drivers.links.link import OVERSIZED, Link, excerpt
 
+LATE = "An answer came too late; `cqctl probe` tells the h that this link allows."
 ACK_TIME = 0.05  # s that `start` and `make_safe` may wait for acknowledgements, each time
 
 
@@ -37,6 +38,7 @@ class Dialogue(ABC):
         # Actions sent to a plant that has gone quiet would pile up, and be carried out when it wakes.
         self.listening = False
         self._rejected: Drop | None = None
+        self._cause: Drop | None = None
         self._complaint = ""
 
     @abstractmethod
@@ -65,40 +67,43 @@ class Dialogue(ABC):
 
     def accept(self, sample: Sample) -> Sample:
         self.listening = True
-        self._rejected = None
-        self._complaint = ""
+        if self._complaint:
+            self._count_rejected()
+            self._complaint, self._cause = "", None
         return sample
 
     def reject(self, reason: Drop, complaint: str) -> None:
-        """Count input that is thrown away, and remember why in case nothing better comes."""
-        self.discarded[reason] += 1
-        self._rejected = reason
-        self._complaint = complaint
+        """Input is thrown away. It is reported if nothing better comes, and otherwise counted."""
+        self._count_rejected()
+        self._rejected, self._complaint = reason, complaint
 
     def reject_message(self, message: bytes, error: Malformed) -> None:
         if message == OVERSIZED:
             self.reject(Drop.OVERSIZED, "A message was longer than driver.max_message.")
-        else:
+        elif not isinstance(error, Incomplete):
             self.reject(Drop.MALFORMED, f"{excerpt(message)} {error}.")
 
-    def reject_late(self) -> None:
-        self.reject(Drop.STALE, "An answer came too late; `cqctl probe` tells the h that this link allows.")
-
-    def miss(self, complaint: str) -> None:
-        """A sample is missing from the sequence, unless something rejected already says so."""
+    def blame(self, complaint: str) -> None:
+        """Should this read fail, it is because the plant is out of step. There is nothing more to count."""
+        self._cause = Drop.STALE
         if not self._rejected:
-            self.reject(Drop.STALE, complaint)
+            self._complaint = complaint
 
     def failure(self) -> BadSample:
         """The result of a read that found no sample."""
-        reason, self._rejected = self._rejected, None
-        if reason:
-            self.discarded[reason] -= 1  # it is reported instead
-        elif self.link.garbled:
-            reason = Drop.MALFORMED
+        reason = self._rejected or self._cause or (Drop.MALFORMED if self.link.garbled else Drop.SILENT)
+        self._rejected = self._cause = None
         self.listening = False
-        return BadSample(reason or Drop.SILENT, f"{self.link.name}: {self._complaint or self.link.hint()}")
+        return self._bad(reason)
 
     def pending(self) -> BadSample:
         """The result of a read on the plant's clock whose answer may yet come."""
-        return BadSample(Drop.SILENT, f"{self.link.name}: {self._complaint or self.link.hint()}")
+        return self._bad(Drop.SILENT)
+
+    def _bad(self, reason: Drop) -> BadSample:
+        return BadSample(reason, f"{self.link.name}: {self._complaint or self.link.hint()}")
+
+    def _count_rejected(self) -> None:
+        if self._rejected:
+            self.discarded[self._rejected] += 1
+            self._rejected = None

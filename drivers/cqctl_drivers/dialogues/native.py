@@ -7,7 +7,7 @@ from time import monotonic
 from cqctl.driver import Action, BadSample, Drop, Rig, Sample
 from cqctl_drivers.codecs.codec import Malformed, require
 from cqctl_drivers.codecs.native import SEQUENCE, numbers, pairs, seal, unseal
-from cqctl_drivers.dialogues.dialogue import Dialogue
+from cqctl_drivers.dialogues.dialogue import LATE, Dialogue
 from cqctl_drivers.links.link import Link
 
 IN_FLIGHT = 2  # requests; with more, a frozen plant would wake to a backlog
@@ -116,7 +116,7 @@ class Native(Dialogue):
     def _hear_sample(self, sequence: int, count: int, values: dict[str, float]) -> Sample | BadSample | None:
         self._in_flight = (self._sequence - sequence) % SEQUENCE
         if sequence != self._wanted and sequence != self._step:
-            self.reject_late()
+            self.blame(LATE)
             return None
         step_lost = self._step not in (None, sequence)
         restarted = count <= self._count
@@ -125,7 +125,7 @@ class Native(Dialogue):
             self.restart()
             return BadSample(Drop.RESTARTED, f"{self.link.name}: the plant restarted.")
         if step_lost:
-            self.miss("A step or its answer was lost.")
+            self.blame("A step or its answer was lost.")
             return self.failure()
         try:
             return self.accept(require(values, self._needed))

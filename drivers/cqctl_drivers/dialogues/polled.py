@@ -5,13 +5,12 @@ lost the count is in doubt, since it may yet come. The next answer is then the l
 """
 
 import contextlib
-from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
 
-from cqctl.driver import Action, BadSample, Rig, Sample
+from cqctl.driver import Action, BadSample, Drop, Rig, Sample
 from cqctl_drivers.codecs.codec import Decoder, Malformed
 from cqctl_drivers.dialogues.dialogue import ACK_TIME, Script
 from cqctl_drivers.dialogues.scripted import Scripted
@@ -115,7 +114,7 @@ class Polled(Scripted):
             self._acted = False
             state = yield from self._answer(self._state)
             if state is None and not self.wall:  # mere silence would hide that a step is missing
-                self.miss("The answer to an action was lost; raise driver.timeout if the plant is just slow.")
+                self.blame("The answer to an action was lost; raise driver.timeout if the plant is just slow.")
             return state
         yield from self._catch_up()
         if self._state and not self._questions:
@@ -164,35 +163,38 @@ class Polled(Scripted):
         except Malformed as error:
             self.reject_message(message, error)
         else:
-            self.reject_late()
+            self.reject(Drop.STALE, 'An answer came unasked; does the plant need reply = "ack"?')
             self._doubt = True
 
     def _answer(self, decoder: Decoder) -> Waiting[dict[str, float] | None]:
         """The last of the answers owed. Warnings around it are passed over."""
         doubt, self._doubt = self._doubt, True  # it stays so if we are cut short
-        answers: deque[dict[str, float]] = deque(maxlen=2)
-        column: deque[float] = deque(maxlen=decoder.lines)
+        answer, count = None, 0
+        column: list[float] = []
         until = self.active_at + self.patience
         while messages := (yield from self._listen(until)):
-            found = [values for m in messages if (values := self._decode(decoder, m, column)) is not None]
-            answers.extend(found)
+            before = count
+            for message in messages:
+                if (values := self._decode(decoder, message, column)) is not None:
+                    answer, count = values, count + 1
             self.active_at = monotonic()
             self.owed = max(0, self.owed - len(messages))
-            if found and doubt:
+            if doubt and count > before:
                 until = self.active_at + self._silence()
-            elif self.active_at >= until or (not self.owed and not doubt and (answers or self.link.paired)):
+            elif self.active_at >= until or (not self.owed and not doubt and (count or self.link.paired)):
                 break
         self.owed = 0
-        self._doubt = not answers or (len(answers) > 1 and not doubt and self._state is None)
-        return answers[-1] if answers else None
+        self._doubt = not count or (count > 1 and not doubt and self._state is None)
+        return answer
 
-    def _decode(self, decoder: Decoder, message: bytes, column: deque[float]) -> dict[str, float] | None:
+    def _decode(self, decoder: Decoder, message: bytes, column: list[float]) -> dict[str, float] | None:
         try:
             return decoder.decode(message)
         except Malformed as error:
             if decoder.lines > 1:
                 with contextlib.suppress(ValueError):  # some devices answer with a value on each line
                     column.append(float(message))
+                    del column[: -decoder.lines]
                     whole = len(column) == decoder.lines
                     return dict(zip(decoder.fields, column, strict=True)) if whole else None
             self.reject_message(message, error)

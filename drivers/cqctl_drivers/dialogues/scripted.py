@@ -51,9 +51,11 @@ class Scripted(Dialogue):
         return sent
 
     def say(self, commands: list[bytes], deadline: float = 0.0) -> bool:
-        sent = [self.link.send(command, deadline) for command in commands]
-        self.expect(self.answered * sum(sent))
-        return all(sent)
+        for command in commands:
+            if not self.link.send(command, deadline):
+                return False
+            self.expect(self.answered)
+        return True
 
     def expect(self, answers: int) -> None:
         if answers and not self.owed:

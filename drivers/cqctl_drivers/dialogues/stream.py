@@ -5,7 +5,7 @@ from collections import deque
 from time import monotonic
 
 from cqctl.driver import Action, BadSample, Drop, Rig, Sample
-from cqctl_drivers.codecs.codec import Decoder, Malformed
+from cqctl_drivers.codecs.codec import Decoder, Incomplete, Malformed
 from cqctl_drivers.dialogues.dialogue import Script
 from cqctl_drivers.dialogues.scripted import Scripted
 from cqctl_drivers.links.link import OVERSIZED, Link
@@ -50,6 +50,7 @@ class Stream(Scripted):
 
     def write(self, action: Action) -> None:
         self._action = action
+        self.owed = min(self.owed, LAST)  # or acknowledgements that never came would excuse noise for ever
         super().write(action)
 
     def greet(self, deadline: float) -> None:
@@ -89,7 +90,7 @@ class Stream(Scripted):
             try:
                 self._samples.append(self._decoder.decode(message))
             except Malformed as error:
-                if self.owed and message != OVERSIZED:
+                if self.owed and message != OVERSIZED and not isinstance(error, Incomplete):
                     self.owed -= 1
                 else:
                     self.reject_message(message, error)

@@ -30,6 +30,9 @@ class Link(ABC):
     @abstractmethod
     def open(self) -> None: ...
 
+    def share_priority(self) -> None:  # noqa: B027
+        """The calling thread may have gone real-time since `open`. So must any thread that carries its data."""
+
     @abstractmethod
     def receive(self, deadline: float) -> list[bytes]:
         """What has arrived, oldest first; empty only once the deadline has passed. Raises Interrupted."""

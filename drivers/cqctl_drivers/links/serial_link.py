@@ -7,6 +7,7 @@ import sys
 import termios
 import threading
 import time
+from functools import cached_property
 from select import select
 from time import monotonic
 
@@ -14,7 +15,7 @@ from cqctl.driver import Drop
 from cqctl.errors import DriverError
 from cqctl_drivers.links.framing import Lines, Records
 from cqctl_drivers.links.link import Interrupted, Link, excerpt
-from cqctl_drivers.links.serial_port import Locker, is_uart, open_port
+from cqctl_drivers.links.serial_port import Locker, has_hung_up, is_uart, open_port
 from cqctl_drivers.settings import SerialSettings
 
 BOOT_TIME = 2.0  # s: an Arduino's bootloader, which opening the port starts
@@ -22,6 +23,7 @@ READY_TIMEOUT = 5.0  # s
 IDENTIFY_PERIOD = 0.5  # s
 RECONNECT_PERIOD = 0.1  # s
 MID_LINE_TIME = 0.02  # s: a device heard this soon after opening was already talking
+SPIN_TIME = 100e-6  # s: waking from a sleep takes about as long, so a quick answer is waited for awake
 CHUNK = 65536  # bytes
 FLOOD = 2048  # bytes: half of the kernel's buffer
 BACKLOG = 256  # bytes waiting for the wire, past which an action would arrive stale
@@ -32,7 +34,8 @@ class SerialLink(Link):
         self.name = settings.port
         self._settings = settings
         self._framing = framing
-        self._locker: Locker | None = None
+        self._mender: threading.Thread | None = None
+        self._wake = threading.Event()
         self._fd: int | None = None
         self._uart = False
         self._up = False  # booted and known; until then the port belongs to the reconnecting thread
@@ -44,25 +47,64 @@ class SerialLink(Link):
         self._lost = False
         self._closing = False
 
+    @cached_property
+    def _locker(self) -> Locker:
+        return Locker()
+
     def attach(self) -> None:
-        self._locker = Locker()
-        self._connect()
-        self._up = self._greet()
+        self.connect()
+        self.greet()
         self._release()
 
     def open(self) -> None:
-        assert self._locker
         self._closing = False
         self._fd = self._locker.borrow()
         if self._fd is None:
             self._up = False
-            self._connect()
+            self.connect()
         # Started now, so that it does not inherit the loop's priority. It sleeps while the link is up.
-        self._wake = threading.Event()
         self._mender = threading.Thread(target=self._mend, name="reconnect", daemon=True)
         self._mender.start()
         if not self._up:
             self._wake.set()
+
+    def connect(self) -> None:
+        """Open the port. Until `greet` is content, only urgent messages go out."""
+        settings = self._settings
+        fd = open_port(settings.port, settings.baud, settings.framing, settings.low_latency)
+        self._locker.put(fd)
+        self._fd, self._uart, self._tail = fd, is_uart(fd), b""
+        self._framing.clear(torn=bool(select((fd,), (), (), MID_LINE_TIME)[0]))
+
+    @property
+    def boot_wait(self) -> float:
+        if self._settings.boot_wait is not None:
+            return self._settings.boot_wait
+        return READY_TIMEOUT if self._settings.ready else BOOT_TIME if self._uart else 0.0
+
+    def greet(self) -> None:
+        """Let the device boot, and see that it is the one meant."""
+        ready, identify = self._settings.ready, self._settings.identify
+        ask_at = monotonic()
+        end = ask_at + (max(self.boot_wait, RECONNECT_PERIOD) if ready else self.boot_wait)
+        self.greeting = []
+        while monotonic() < end and not self._closing:
+            if identify and monotonic() >= ask_at:
+                self._write(identify.encode())
+                ask_at = monotonic() + IDENTIFY_PERIOD
+            try:
+                messages = self._read(min(end, monotonic() + RECONNECT_PERIOD))
+            except OSError as error:
+                raise DriverError(f"{self.name}: the link was lost while the device booted.") from error
+            self.greeting = [*self.greeting, *messages][:16]
+            if ready and ready.encode() in self._tail:
+                if not identify and self._settings.reply != "ack":  # else it may be said again in health
+                    self._banner = next((line for line in messages if ready.encode() in line), None)
+                break
+        if ready and ready.encode() not in self._tail:
+            self._trouble = f"{self.name}: the device did not say {ready!r}. {self.hint()}"
+        else:
+            self._up = not self._closing
 
     def receive(self, deadline: float) -> list[bytes]:
         if self._news:
@@ -103,18 +145,20 @@ class SerialLink(Link):
 
     def close(self) -> None:
         self._closing = True
-        if hasattr(self, "_mender"):
+        if self._mender:
             self._wake.set()
             self._mender.join(RECONNECT_PERIOD)
         self._up = False
         self._release()
-        if self._locker:
-            self._locker.close()
+        self._locker.close()
 
     def _read(self, deadline: float) -> list[bytes]:
         fd = self._fd
         if fd is None:
             raise OSError("closed")
+        spin_until = min(deadline, monotonic() + SPIN_TIME)
+        while monotonic() < spin_until and not any(fcntl.ioctl(fd, termios.FIONREAD, bytes(4))):
+            os.sched_yield()
         while select((fd,), (), (), max(0.0, deadline - monotonic()))[0]:
             data = os.read(fd, CHUNK)
             if not data:
@@ -165,61 +209,22 @@ class SerialLink(Link):
         self._news = self._trouble = (
             f"{self.name}: the link was lost ({error.strerror or error}). Check the cable and the power."
         )
-        self._up, self._lost = False, True
+        self._up, self._lost, self._tail = False, True, b""
         self._wake.set()
 
     def _mend(self) -> None:
         """Reconnect away from the ticks: opening, booting and greeting take seconds."""
-        assert self._locker
         while self._wake.wait() and not self._closing:
             self._wake.clear()
             while not (self._up or self._closing):
+                if self._fd is not None and has_hung_up(self._fd):
+                    self._release()
+                    self._locker.empty()
+                time.sleep(RECONNECT_PERIOD)
                 with contextlib.suppress(DriverError):
-                    if self._locker_is_stale():
-                        time.sleep(RECONNECT_PERIOD)
-                        self._connect()
-                    self._up = self._greet()
-
-    def _locker_is_stale(self) -> bool:
-        assert self._locker
-        self._release()
-        self._fd = self._locker.borrow()
-        return self._fd is None
-
-    def _connect(self) -> None:
-        assert self._locker
-        settings = self._settings
-        self._fd = open_port(settings.port, settings.baud, settings.framing, settings.low_latency)
-        self._locker.put(self._fd)
-        self._uart = is_uart(self._fd)
-        self._framing.clear(torn=bool(select((self._fd,), (), (), MID_LINE_TIME)[0]))
-
-    def _greet(self) -> bool:
-        """Let the device boot, and see that it is the one meant."""
-        ready, identify = self._settings.ready, self._settings.identify
-        wait = self._settings.boot_wait
-        if wait is None:
-            wait = READY_TIMEOUT if ready else BOOT_TIME if self._uart else 0.0
-        end = monotonic() + wait
-        ask_at = monotonic()
-        self.greeting = []
-        self._tail = b""
-        while monotonic() < end and not self._closing:
-            if identify and monotonic() >= ask_at:
-                self._write(identify.encode())
-                ask_at = monotonic() + IDENTIFY_PERIOD
-            try:
-                messages = self._read(min(end, monotonic() + RECONNECT_PERIOD))
-            except OSError as error:
-                raise DriverError(f"{self.name}: the link was lost while the device booted.") from error
-            self.greeting = [*self.greeting, *messages][:16]
-            if ready and ready.encode() in self._tail:
-                if not identify and self._settings.reply != "ack":  # else it may be said again in health
-                    self._banner = next((line for line in messages if ready.encode() in line), None)
-                return True
-        if ready:
-            self._trouble = f"{self.name}: the device did not say {ready!r} in {wait:g} s. {self.hint()}"
-        return not ready
+                    if self._fd is None and not self._closing:
+                        self.connect()
+                    self.greet()
 
     def _release(self) -> None:
         fd, self._fd = self._fd, None

@@ -1,5 +1,6 @@
 """Open a serial port or a pyserial URL as a plain file descriptor, and share it between processes."""
 
+import atexit
 import contextlib
 import errno
 import fcntl
@@ -28,6 +29,12 @@ CURES = {
 def is_uart(fd: int) -> bool:
     """Whether there is a wire behind it, with a baud rate and a DTR line."""
     return os.isatty(fd) and os.major(os.fstat(fd).st_rdev) not in PTY_MAJORS
+
+
+def has_hung_up(fd: int) -> bool:
+    poller = select.poll()
+    poller.register(fd, select.POLLRDHUP)
+    return bool(poller.poll(0))
 
 
 def open_port(url: str, baud: int, framing: str, low_latency: bool) -> int:
@@ -84,6 +91,7 @@ def _bridge(port: serial.SerialBase) -> int:
 
     sender = threading.Thread(target=outward, daemon=True)
     sender.start()
+    atexit.register(sender.join, 0.2)  # so that the stop gets out
     threading.Thread(target=inward, daemon=True).start()
     theirs.setblocking(False)
     return theirs.detach()
@@ -110,9 +118,7 @@ class Locker:
         except BlockingIOError:
             return None
         fd = memoryview(rights).cast("i")[0]
-        poller = select.poll()
-        poller.register(fd, select.POLLRDHUP)
-        if not poller.poll(0):
+        if not has_hung_up(fd):
             return fd
         os.close(fd)
         self.empty()

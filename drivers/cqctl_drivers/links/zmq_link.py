@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import socket
 import sys
 from pathlib import Path
@@ -73,6 +74,7 @@ class ZmqLink(Link):
         self.name = settings.sample_end.address
         self.paired = settings.pattern == "req"
         self._settings = settings
+        self._max_message = settings.max_message
         self._topic = settings.topic.encode()
         self._envelope = [b""] if settings.pattern == "req" else []
         if settings.action_topic:
@@ -86,15 +88,28 @@ class ZmqLink(Link):
         self._redial_at: float | None = None
         self._subscriptions = 0
 
+    def share_priority(self) -> None:
+        priority = os.sched_getparam(0).sched_priority
+        if priority > 1:
+            for task in Path("/proc/self/task").iterdir():
+                with contextlib.suppress(OSError):
+                    if (task / "comm").read_text().startswith("ZMQbg/IO"):
+                        os.sched_setscheduler(int(task.name), os.SCHED_FIFO, os.sched_param(priority - 1))
+
     def receive(self, deadline: float) -> list[bytes]:
-        inbox = self._inbox
+        messages: list[bytes] = []
+        self.flooded = False
         while True:
             # The descriptor signals only changes, so the socket is asked first.
-            waiting = inbox.get(EVENTS) & POLLIN  # type: ignore[operator]
+            waiting = self._inbox.get(EVENTS) & POLLIN  # type: ignore[operator]
             ready = select(self._fds, (), (), 0.0 if waiting else max(0.0, deadline - monotonic()))[0]
             if ready and ready != self._inbox_fd:
                 self._attend()
-            if (waiting or ready) and (messages := self._take_all()):
+            if waiting:
+                self._take_all(messages)
+            elif ready:
+                self._take(messages)  # it has only just come, so it is the newest
+            if messages:
                 return messages
             if monotonic() >= deadline:
                 return self._redial()
@@ -157,7 +172,7 @@ class ZmqLink(Link):
         sock.reconnect_ivl = RECONNECT_MS
         sock.immediate = True  # queue nothing for a peer that is away
         sock.sndhwm = SEND_QUEUE
-        sock.maxmsgsize = 4 * self._settings.max_message  # past this, libzmq hangs up rather than store it
+        sock.maxmsgsize = 4 * self._max_message  # past this, libzmq hangs up rather than store it
         if self._doorman:
             self._doorman.secure(sock)
         return sock
@@ -179,25 +194,33 @@ class ZmqLink(Link):
             self.tap(">", message)
         return True
 
-    def _take_all(self) -> list[bytes]:
-        inbox = self._inbox
-        messages: list[bytes] = []
+    def _take_all(self, messages: list[bytes]) -> None:
         size = 0
-        self.flooded = False
-        while not self.flooded and inbox.get(EVENTS) & POLLIN:  # type: ignore[operator]
-            frame = inbox.recv(NOBLOCK, False)
-            envelope = []
-            while frame.more:
-                envelope.append(frame.bytes)
-                frame = inbox.recv(NOBLOCK, False)
-            self._last = OVERSIZED if len(frame) > self._settings.max_message else frame.bytes
-            if self.tap:
-                self.tap("<", self._last)
-            self._unwrap(envelope, self._last, messages)
-            self._carried += 1
-            size += len(frame)
-            self.flooded = len(messages) >= FLOOD or size >= FLOOD_BYTES
-        return messages
+        for _ in range(FLOOD):
+            size += self._take(messages)
+            if not self._inbox.get(EVENTS) & POLLIN:  # type: ignore[operator]
+                return
+            if size >= FLOOD_BYTES:
+                break
+        self.flooded = True
+
+    def _take(self, messages: list[bytes]) -> int:
+        """Returns the message's size."""
+        try:
+            frame = self._inbox.recv(NOBLOCK, False)
+        except zmq.Again:
+            return 0
+        envelope = []
+        while frame.more:
+            envelope.append(frame.bytes)
+            frame = self._inbox.recv(NOBLOCK, False)
+        size = len(frame)
+        self._last = OVERSIZED if size > self._max_message else frame.bytes
+        if self.tap:
+            self.tap("<", self._last)
+        self._unwrap(envelope, self._last, messages)
+        self._carried += 1
+        return size
 
     def _unwrap(self, envelope: list[bytes], message: bytes, messages: list[bytes]) -> None:
         if not self._topic:
