@@ -21,7 +21,7 @@ class SerialDriver(LinkDriver[SerialSettings]):
         super().__init__(settings, rig, build_dialogue(settings, rig, link, reply="none", checksum=True))
 
     def make_safe_unattached(self) -> None:
-        """At once, for a device that opening did not reboot; and again after the wait, for one that it did."""
+        """At once, in case opening did not reboot the device; and after the boot wait, in case it did."""
         try:
             self.link.connect()
             self.make_safe()

@@ -170,7 +170,9 @@ def test_a_dead_endpoint_is_named_and_no_stop_is_claimed(tmp_path):
 
 def test_libzmqs_thread_follows_a_real_time_loop(tmp_path):
     def priorities():
-        return [os.sched_getparam(int(task.name)).sched_priority for task in Path("/proc/self/task").iterdir()]
+        return [
+            os.sched_getparam(int(task.name)).sched_priority for task in Path("/proc/self/task").iterdir()
+        ]
 
     if (loop := os.fork()) == 0:
         status = 1

@@ -38,6 +38,6 @@ def errors_after(rig, hours, seed=0):
     learning, judged = round(hours * HOUR / h), round(HOUR / 2 / h)
     with SerialDevice(rig.config.with_name("tty"), answer) as device:
         changes = {"loop": {"clock": "plant", "seed": seed}, "driver": {"port": device.port}}
-        rig.config.write_text(toml(merged(tables, {"loop": TOLERANT["loop"]} | changes)))
+        rig.config.write_text(toml(merged(tables, merged(TOLERANT, changes))))
         rig("run", "--steps", learning + judged)
     return [temperature - 45 for temperature in temperatures[learning : learning + judged]]

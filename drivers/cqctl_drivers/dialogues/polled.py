@@ -114,7 +114,9 @@ class Polled(Scripted):
             self._acted = False
             state = yield from self._answer(self._state)
             if state is None and not self.wall:  # mere silence would hide that a step is missing
-                self.blame("The answer to an action was lost; raise driver.timeout if the plant is just slow.")
+                self.blame(
+                    "The answer to an action was lost; raise driver.timeout if the plant is just slow."
+                )
             return state
         yield from self._catch_up()
         if self._state and not self._questions:

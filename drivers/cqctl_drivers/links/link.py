@@ -31,7 +31,7 @@ class Link(ABC):
     def open(self) -> None: ...
 
     def share_priority(self) -> None:  # noqa: B027
-        """The calling thread may have gone real-time since `open`. So must any thread that carries its data."""
+        """If the calling thread has gone real-time since `open`, so must those that carry its data."""
 
     @abstractmethod
     def receive(self, deadline: float) -> list[bytes]:
