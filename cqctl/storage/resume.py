@@ -21,8 +21,7 @@ def resume(folder: Path, agent: Agent, now: Conditions) -> Path | None:
     if checkpoint is None:
         return None
     restore(checkpoint, agent, now)
-    for path in checkpoint.damaged:
-        log.warning("The damaged checkpoint is kept as %s.", path.rename(unused_name(path, "damaged")))
+    set_aside_damaged(checkpoint)
     before = checkpoint.conditions.problem
     same_arrays = _shapes(checkpoint.arrays) == _shapes(agent.arrays)
     if not same_arrays or replace(before, parameters=now.problem.parameters) != now.problem:
@@ -40,6 +39,12 @@ def restore(checkpoint: Checkpoint, agent: Agent, now: Conditions) -> None:
         agent.restore(checkpoint.arrays, checkpoint.conditions.problem)
     except (KeyError, ValueError) as error:
         raise CqctlError(f"{checkpoint.path} cannot be used: {error}. Nothing was changed.") from None
+
+
+def set_aside_damaged(checkpoint: Checkpoint) -> None:
+    """Before a save, which would put them in the place of the whole one."""
+    for path in checkpoint.damaged:
+        log.warning("The damaged checkpoint is kept as %s.", path.rename(unused_name(path, "damaged")))
 
 
 def keep_copy(checkpoint: Checkpoint) -> Path:
