@@ -136,12 +136,7 @@ class Controller:
         turn = self.episodes.turn(self._time)
         if turn is Turn.POLICY:
             self._teaches_q = True
-            if mode is Mode.BASELINE:
-                self._wanted = self._baseline.want(self._time, self.action)
-            elif self._index >= self._next_decision:
-                self._wanted = self._choices[self.agent.choose(self.signals.state, mode is Mode.LEARN)]
-                self._next_decision, self._decided = self._index + self._hold, True
-            self._write(self.guard.admit(self._wanted, self._time))
+            self._write(self.guard.admit(self._want(mode), self._time))
             return
         self._forget_decision()
         if turn is Turn.RESET:
@@ -153,6 +148,15 @@ class Controller:
             if turn is Turn.TAKEOVER:
                 self.guard.release()
             self._write(self.guard.admit(self._baseline.want(self._time, self.action), self._time))
+
+    def _want(self, mode: Mode) -> tuple[float, ...]:
+        """What whoever is in charge asks of the guard, when no reset or recovery is under way."""
+        if mode is Mode.BASELINE:
+            self._wanted = self._baseline.want(self._time, self.action)
+        elif self._index >= self._next_decision:
+            self._wanted = self._choices[self.agent.choose(self.signals.state, mode is Mode.LEARN)]
+            self._next_decision, self._decided = self._index + self._hold, True
+        return self._wanted
 
     def _observe(self, sample: Sample) -> BadSample | None:
         """Take the action from the sample."""

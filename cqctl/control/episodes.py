@@ -81,6 +81,10 @@ class Episodes:
         self._began: float | None = None
         self._instant_ends = 0
 
+    def cut_short(self) -> None:
+        """End the episode at its next turn, as its time limit would."""
+        self._began = -math.inf
+
     def judge(self, sample: Sample) -> None:
         values = self._values
         terminated = bool(sample.get("terminated"))
