@@ -1,0 +1,138 @@
+"""Which of a log's columns gives each number that the config needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from cqctl.config.messages import suggestion
+from cqctl.config.names import Names, expressions
+from cqctl.config.schema import Config, Signal
+from cqctl.errors import ConfigError, CqctlError
+
+CLOCKS = (
+    *("time", "time_s", "time_ms", "time_us", "timestamp", "time_stamp", "datetime", "date_time"),
+    *("t", "t_s", "t_ms", "elapsed", "elapsed_time", "seconds", "millis", "micros", "date"),
+)
+FLAGS = ("terminated", "truncated", "episode")
+GOALS = ("objective.cost", "episode.success", "episode.failure")
+LIMITS = ("trip", "recover")
+
+
+def plain(title: str) -> str:
+    """Without its letter case, a comment sign before it and a unit after it."""
+    return re.sub(r"\s+", "_", re.split(r"[(\[]", title)[0].strip(' \t#%"').casefold())
+
+
+class Titles:
+    def __init__(self, titles: Sequence[str], mapping: Mapping[str, str]) -> None:
+        self.titles, self._mapping = [title.strip() for title in titles], mapping
+        self._alike = defaultdict(list)
+        for index, title in enumerate(self.titles):
+            self._alike[plain(title)].append(index)
+
+    def find(self, *names: str) -> int | None:
+        """The column that the user chose for one of these names, or else the first with such a title."""
+        if chosen := [self._mapping[name] for name in names if name in self._mapping]:
+            if chosen[0] and self._titled(chosen[0]) is None:
+                raise CqctlError(f"there is no column {chosen[0]!r}, only {self}.")
+            return self._titled(chosen[0])
+        return next((index for name in names if (index := self._titled(name)) is not None), None)
+
+    def _titled(self, name: str) -> int | None:
+        alike = self._alike[plain(name)] if name else []
+        found = [index for index in alike if self.titles[index] == name] or alike
+        if len(found) > 1:
+            first, second = (f"{index + 1} ({self.titles[index]})" for index in found[:2])
+            raise CqctlError(f"columns {first} and {second} could both be {name}. Rename one.")
+        return found[0] if found else None
+
+    def __str__(self) -> str:
+        return f"{', '.join(filter(None, self.titles)):.300}"
+
+
+class Needs:
+    """`mapping` gives the column for some of the config's names. An empty one means that there is none."""
+
+    def __init__(self, config: Config, mapping: Mapping[str, str]) -> None:
+        self.config, self.mapping, self.names = config, mapping, Names(config)
+        actions = [*config.action, *(action.field for action in config.action.values() if action.field)]
+        known = list(dict.fromkeys([*self.names.signals, *self.names.fields, *actions, "time", *FLAGS]))
+        for name in mapping:
+            if name not in known:
+                raise ConfigError(f"--column {name}: the config has no such name. {suggestion(name, known)}")
+        self._expected = set(map(plain, [*known, *CLOCKS, *mapping.values()])) - {""}
+
+    def recognised(self, titles: Sequence[str]) -> int:
+        """How much a line looks like the header."""
+        return len(self._expected.intersection(map(plain, titles)))
+
+
+class Columns:
+    """A signal is made from its fields as on the rig. Where the log lacks those, it is read ready-made."""
+
+    def __init__(self, needs: Needs, titles: Titles, notes: list[str]) -> None:
+        config, self._names, self._mapping, self._titles = needs.config, needs.names, needs.mapping, titles
+        self.indices: dict[str, int] = {}  # by the key that the controller reads
+        self._signals: dict[str, Signal] = {}
+        self._can_make: dict[str, bool] = {}
+        for name in self._names.signals:  # each after its sources
+            field = self._names.field(name)
+            self._can_make[name] = (field is None or self._field(field) is not None) and all(
+                self._has(source) for source in self._names.sources(name)
+            )
+        texts = expressions(config)
+        in_goals = (name for key in GOALS for name in self._names.signals_in(texts.get(key, "0")))
+        wanted = list(dict.fromkeys([*config.state, *in_goals]))
+        actions = {name: titles.find(name, action.field or name) for name, action in config.action.items()}
+        lacking = [field for name in wanted for field in self._lacking(name)]
+        if lacking := list(dict.fromkeys([*lacking, *(name for name, at in actions.items() if at is None)])):
+            raise CqctlError(
+                f"there is no column for {', '.join(lacking)}, only {titles}. "
+                f"Name the right one, as in --column {lacking[0]}=TITLE."
+            )
+        limits: dict[str, None] = {"resume": None}
+        for key in LIMITS:
+            inputs = self._names.signals_in(texts.get(f"limits.{key}", "0"))
+            if absent := [name for name in inputs if not self._has(name)]:
+                notes.append(f"limits.{key} is not learnt, since there is no column for {absent[0]}.")
+                limits[key] = None
+            else:
+                wanted += inputs
+        for name in wanted:
+            self._use(name)
+        self.indices |= {name: index for name, index in actions.items() if index is not None}
+        self.config = config.model_copy(
+            update={
+                "signal": self._signals,
+                "action": {name: a.model_copy(update={"field": None}) for name, a in config.action.items()},
+                "episode": config.episode.model_copy(update={"settled": None}),
+                "limits": config.limits.model_copy(update=limits),
+                "baseline": None,
+            }
+        )
+
+    def _field(self, field: str) -> int | None:
+        return self._titles.find(f"field.{field}", field)  # `export` writes the first
+
+    def _has(self, name: str) -> bool:
+        return self._can_make[name] or self._titles.find(name) is not None
+
+    def _lacking(self, name: str) -> Iterator[str]:
+        """The fields that would mend it."""
+        if not self._has(name):
+            fields = map(self._names.field, self._names.ancestry([name]))
+            yield from (field for field in fields if field is not None and self._field(field) is None)
+
+    def _use(self, name: str) -> None:
+        if name in self._signals:
+            return
+        signal, field = self._names.signal(name), self._names.field(name)
+        if self._can_make[name] and not (self._mapping.get(name) and field != name):
+            self._signals[name], index = signal, None if field is None else self._field(field)
+            for source in self._names.sources(name):
+                self._use(source)
+        else:
+            self._signals[name] = Signal(**signal.model_dump(include={"wrap", "valid", "stuck_after"}))
+            field, index = name, self._titles.find(name)
+        if field is not None and index is not None:
+            self.indices[field] = index

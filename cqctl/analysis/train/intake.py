@@ -1,0 +1,56 @@
+"""Keeping the learner's ring of samples from overflowing, in a time that hardly grows with the log.
+
+The model keeps a few thousand samples, and weighing one against them takes far longer than reading a row.
+So past the start of a long log it is shown a falling share, and whatever is new: the first visits to each
+place, action and end.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.learning.agent import Agent
+from cqctl.learning.counters import COUNTERS
+from cqctl.learning.grid import Floats
+from cqctl.learning.samples import FAILURE, SUCCESS
+
+ALL_OF = 5000  # samples; after these, the nth is kept with a chance of ALL_OF / n
+PLACES = 2000  # boxes of states and actions, about
+FIRST_VISITS = 3
+SLOTS = 65521  # that the boxes are hashed into
+
+
+class Intake:
+    def __init__(self, agent: Agent, seed: int) -> None:
+        self._agent, self._ring = agent, agent.arrays["ring"]
+        self._counters = agent.arrays["counters"].view(COUNTERS)[0]
+        self.batch = len(self._ring) // 4  # ticks that may pass between two calls of `attend`
+        spans = [*(axis.high - axis.low for axis in agent.problem.axes), *np.ptp(agent.actions, axis=0)]
+        self._density = max(2.0, PLACES ** (1 / len(spans))) / np.where(spans, spans, 1.0)
+        self._random = np.random.default_rng(seed)
+        self._salt = self._random.integers(1, SLOTS, len(spans) + 2)
+        self._visits = np.zeros(SLOTS, np.int64)
+        self._first = self._sifted = int(self._counters["head"])
+
+    def attend(self) -> None:
+        counters, ring = self._counters, self._ring
+        head = int(counters["head"])
+        serials = np.arange(counters["tail"], head)
+        rows, is_kept = ring[serials % len(ring)], serials < self._sifted
+        is_kept[~is_kept] = self._choose(rows[~is_kept], serials[~is_kept])
+        counters["tail"], self._sifted = head - is_kept.sum(), head
+        ring[np.arange(counters["tail"], head) % len(ring)] = rows[is_kept]
+        if head - counters["tail"] > len(ring) // 2:
+            self.drain()
+
+    def drain(self) -> None:
+        while self._counters["tail"] < self._counters["head"] and self._agent.plan():
+            pass
+
+    def _choose(self, rows: Floats, serials: NDArray[np.int64]) -> NDArray[np.bool_]:
+        boxes = np.floor(rows[:, : len(self._density)] * self._density) % SLOTS
+        keys = np.column_stack([boxes, rows[:, SUCCESS], rows[:, FAILURE]]) @ self._salt % SLOTS
+        slots, firsts = np.unique(keys.astype(np.int64), return_index=True)
+        is_kept = self._random.random(len(rows)) * (serials - self._first) < ALL_OF
+        is_kept[firsts] |= self._visits[slots] < FIRST_VISITS
+        self._visits[slots] += 1
+        return np.asarray(is_kept)

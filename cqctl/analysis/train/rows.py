@@ -1,0 +1,46 @@
+"""What every kind of log is read into, and the count of what became of its rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cqctl.config.schema import Config
+
+# Keys of a row beside the fields and actions. No config can name them.
+TIME, EPISODE, HALTED = "(time)", "(episode)", "(halted)"
+
+Row = tuple[int, dict[str, float]]  # its line or tick, and its numbers
+
+
+@dataclass
+class Log:
+    name: str
+    config: Config  # the rig's, changed to read this log's columns
+    rows: Iterator[Row]
+    time_scale: float | None  # seconds a unit of TIME, where known
+    place: str = "line"
+
+    def where(self, number: int) -> str:
+        return f"{self.name}, {self.place} {number}"
+
+
+@dataclass
+class Tally:
+    used: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # the first row dropped for each reason
+    pieces: int = 0  # stretches of rows without a gap
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def read(self) -> int:
+        return self.used + sum(self.dropped.copy().values())  # a progress display asks from its own thread
+
+    def drop(self, reason: str, where: str, detail: str, rows: int = 1) -> None:
+        self.dropped[reason] += rows
+        self.examples.setdefault(reason, f"{where}: {detail}")
+
+    def drops(self) -> list[str]:
+        return [
+            f"{count:,} {reason}, first at {self.examples[reason]}" for reason, count in self.dropped.items()
+        ]

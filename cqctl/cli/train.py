@@ -1,0 +1,76 @@
+"""`cqctl train`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cqctl.analysis.train.training import Training
+from cqctl.cli.options import rig_options, show, table
+from cqctl.cli.progress import progress
+from cqctl.config.problem import refuse_unless_it_fits
+from cqctl.config.reader import read_config
+
+
+def _mapping(_ctx: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"give NAME=TITLE, not {wrong[0]!r}.")
+    return {name.strip(): title.strip() for name, title in (pair.split("=", 1) for pair in pairs)}
+
+
+@click.command()
+@rig_options
+@click.argument(
+    "logs", metavar="LOG...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
+)
+@click.option(
+    "--column",
+    "mapping",
+    metavar="NAME=TITLE",
+    multiple=True,
+    callback=_mapping,
+    help="The column for a field, signal or action, or for `time`. `time=` ignores the log's time.",
+)
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 is ambiguous.")
+@click.option("--fresh", is_flag=True, help="Start from nothing, rather than from the checkpoint.")
+def train(
+    path: Path,
+    state_dir: Path,
+    logs: tuple[Path, ...],
+    mapping: dict[str, str],
+    decimal: str | None,
+    fresh: bool,
+) -> None:
+    """Learn from logs. Each LOG is a CSV file, a state directory, or the folder of one recorded run."""
+    config = read_config(path, with_driver=False)
+    refuse_unless_it_fits(config, str(path))
+    training = Training(config, mapping, decimal)
+    with progress(lambda: (f"{training.tally.read:,} rows read{', planning' * training.is_planning}", None)):
+        report = training.run(logs, state_dir, fresh)
+    lines = [_describe(report), *(f"Dropped {line}." for line in training.tally.drops()), *report["notes"]]
+    lines.append(f"Saved in {state_dir}.")
+    if report["kept"]:
+        lines.append(f"What was learnt before is kept as {report['kept']}.")
+    # Titles and cells are quoted, and must not steer the terminal.
+    show(report, "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines)))
+
+
+def _describe(report: Mapping[str, Any]) -> str:
+    coverage = f"{report['visited']:.0%} of the grid visited"
+    if report["coverage"] is not None:
+        coverage += f"; the model is sure of {report['coverage']:.0%}"
+    read, used = report["rows"], report["used"]
+    rows = {
+        "rows": f"{read:,} read, {used:,} used, {read - used:,} dropped",
+        "transitions": f"{report['transitions']:,} in {report['pieces']:,} piece(s)",
+        "coverage": coverage,
+    }
+    for name, (least, most) in report["ranges"].items():
+        text = f"{least:.4g} to {most:.4g}"
+        if share := report["outside"][name]:
+            text += f", {share:.1%} outside the config's range"
+        if tried := report["tried"].get(name):
+            text += f"; ticks nearest to {', '.join(f'{value}: {count:,}' for value, count in tried.items())}"
+        rows[f"  {name}"] = text
+    return table(rows)
