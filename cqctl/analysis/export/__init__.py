@@ -1,0 +1,1 @@
+"""The learnt policy, for use without cqctl."""

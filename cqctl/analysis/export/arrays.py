@@ -1,0 +1,30 @@
+"""The policy as a NumPy archive."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from cqctl.learning.grid import Floats
+from cqctl.learning.policy import action_table
+from cqctl.learning.problem import Problem
+
+
+def write_npz(problem: Problem, q: Floats, file: BinaryIO) -> None:
+    axes, actions = problem.axes, action_table(problem)
+    arrays: dict[str, Any] = {
+        "q": q,
+        "value": q.min(axis=-1),
+        "policy": actions[q.argmin(axis=-1)],
+        "actions": actions,
+        "action_names": list(problem.actions),
+        "state_names": [axis.name for axis in axes],
+        "low": [axis.low for axis in axes],
+        "high": [axis.high for axis in axes],
+        "periodic": [axis.periodic for axis in axes],
+        "h": problem.h,
+        "hold": problem.hold,
+        "rho": problem.rho,
+    }
+    for axis, count in zip(axes, q.shape, strict=False):
+        arrays[f"nodes_{axis.name}"] = np.linspace(axis.low, axis.high, count, endpoint=not axis.periodic)
+    np.savez_compressed(file, allow_pickle=False, **arrays)

@@ -1,0 +1,96 @@
+"""The policy as one C99 header."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+
+from cqctl.analysis.export.signals import Conditioning
+from cqctl.analysis.export.spelling import comment, enumeration, filled, single, singles
+from cqctl.analysis.export.table import ORIGIN, SHIFT, Table
+from cqctl.analysis.learnt import aim
+from cqctl.config.schema import Config
+
+CODES_A_LINE = 16
+
+
+def header(config: Config, table: Table, parameters: Mapping[str, float], units: Mapping[str, str]) -> str:
+    """`units` is by table, such as "state.angle"."""
+    states, indices = table.vectors()
+    vectors = zip(states, table.actions[indices], strict=True)
+    codes = table.codes.ravel().tolist()
+    lines = (codes[start : start + CODES_A_LINE] for start in range(0, len(codes), CODES_A_LINE))
+    return filled(
+        "policy.h.in",
+        facts="\n".join(f"// {comment(fact)}" for fact in _facts(table)),
+        guard="".join(f"\n//   {comment(rule)}" for rule in _guard(config)),
+        h=repr(config.loop.h),
+        hold=config.loop.hold,
+        table_bytes=table.codes.nbytes,
+        states=enumeration("CQCTL_STATE_", _state_notes(config, units), "CQCTL_STATES"),
+        actions=enumeration("CQCTL_ACTION_", _action_notes(config, units), "CQCTL_ACTIONS"),
+        choice_count=len(table.actions),
+        vector_count=len(states),
+        axes=_rows(_axes(table)),
+        choices=_rows(map(singles, table.actions)),
+        safe=singles(action.safe for action in config.action.values()),
+        table=_rows(",".join(map(str, line)) for line in lines),
+        shift=SHIFT,
+        origin=hex(ORIGIN),
+        vectors=_rows(f"{{{singles(state)}, {singles(action)}}}" for state, action in vectors),
+        signals=Conditioning(config, parameters).code(),
+    )
+
+
+def units_in(config_text: str) -> dict[str, str]:
+    """A config gives a unit as the comment beside a table's name."""
+    return dict(re.findall(r"^[ \t]*\[(\w+\.\w+)\][ \t]*#[ \t]*(.*)", config_text, re.MULTILINE))
+
+
+def _rows(rows: Iterator[str]) -> str:
+    return "\n".join(f"    {row}," for row in rows)
+
+
+def _facts(table: Table) -> Iterator[str]:
+    problem, grid = table.problem, " x ".join(map(str, table.nodes))
+    yield f"Tick: h = {problem.h:g} s. Decide every {problem.hold} tick(s), and hold the action between."
+    yield f"Table: {grid} nodes x {len(table.actions)} choices, {table.codes.nbytes} bytes."
+    yield f"It chooses as the learnt policy does at {table.agreement:.2%} of random states."
+    yield f"Learnt for: {aim(problem)}"
+
+
+def _guard(config: Config) -> Iterator[str]:
+    for key in ("trip", "recover"):
+        if text := getattr(config.limits, key):
+            yield f"limits.{key}: {text}"
+    for name, action in config.action.items():
+        if action.slew:
+            yield f"action.{name}.slew: {action.slew:g} a second"
+        if action.dwell:
+            yield f"action.{name}.dwell: {action.dwell:g} s"
+
+
+def _unit(units: Mapping[str, str], *keys: str) -> str:
+    return next((units[key].strip() for key in keys if key in units), "in the config's units")
+
+
+def _state_notes(config: Config, units: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: f"{state.range[0]:g} to {state.range[1]:g}, {'wrapped' if state.periodic else 'clamped'}; "
+        + _unit(units, f"state.{name}", f"signal.{name}")
+        for name, state in config.state.items()
+    }
+
+
+def _action_notes(config: Config, units: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: f"{min(action.values):g} to {max(action.values):g}, safe at {action.safe:g}; "
+        + _unit(units, f"action.{name}")
+        for name, action in config.action.items()
+    }
+
+
+def _axes(table: Table) -> Iterator[str]:
+    for index, axis in enumerate(table.problem.axes):
+        cells, stride = table.cells[index], math.prod(table.codes.shape[index + 1 :])
+        density = single(cells / table.spans[index])
+        yield f"{{{single(axis.low)}, {density}, {cells}, {stride}, {axis.periodic:d}}}"

@@ -1,0 +1,43 @@
+"""What a rig has learnt, checked against its config as it is today."""
+
+import logging
+from pathlib import Path
+
+from cqctl.config.problem import problem_of
+from cqctl.config.schema import Config
+from cqctl.errors import ConfigError, CqctlError
+from cqctl.formulas import syntax
+from cqctl.learning.problem import Problem
+from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
+from cqctl.storage.conditions import conditions_of, refuse_conflicts
+from cqctl.storage.latch import read_latch
+
+log = logging.getLogger(__name__)
+
+
+def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
+    """The checkpoint, and the parameters in force. Changes nothing on disk, so the daemon may be running."""
+    checkpoint = load_checkpoint(folder)
+    if checkpoint is None:
+        raise CqctlError(f"{folder} holds no policy yet. `cqctl run` or `cqctl train` learns one.")
+    parameters = read_latch(folder).parameters(config.parameters)
+    was, now = checkpoint.conditions.problem, problem_of(config, parameters)
+    refuse_conflicts(checkpoint.conditions, conditions_of(config, now), checkpoint.path)
+    for name, values in now.actions.items():
+        if set(values) != set(was.actions[name]):
+            raise ConfigError(
+                f"action.{name}.values is {sorted(values)}, but {checkpoint.path} was learnt with "
+                f"{sorted(was.actions[name])}. Change it back, or let `cqctl run` adapt the policy first."
+            )
+    if aim(was) != aim(now):
+        log.warning("The policy was learnt for another objective than the config's: %s.", aim(was))
+    return checkpoint, parameters
+
+
+def aim(problem: Problem) -> str:
+    """What Q was planned for, in words. A parameter that only shapes the states is no part of it."""
+    keys = {"cost": problem.cost, "success": problem.success, "failure": problem.failure}
+    texts = {key: text for key, text in keys.items() if text}
+    used = {name for text in texts.values() for name in syntax.names(text)}
+    numbers = {"rho": problem.rho} | {name: v for name, v in problem.parameters.items() if name in used}
+    return "; ".join(f"{name} = {value}" for name, value in (texts | numbers).items())
