@@ -26,6 +26,9 @@ COMMANDS = {
     "report": ("report:report", "Draw what was learnt and recorded, as one HTML file."),
     "replay": ("replay:replay", "Run a recording again, and compare bit for bit."),
     "sim": ("serve:sim", "Serve a simulated rig."),
+    "train": ("train:train", "Learn from CSV logs or recordings."),
+    "eval": ("evaluate:evaluate", "Compare the frozen policy with the baseline."),
+    "export": ("export:export", "Write the policy as C or NumPy, or the recording as CSV."),
     "service": ("service:service", "Set up the systemd service."),
 }
 

@@ -1,0 +1,1 @@
+"""The frozen policy beside the baseline, trial for trial."""

@@ -1,0 +1,163 @@
+"""A controller that runs trials and scores them. Guard, limits and episodes are those of any run."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.analysis.evaluate.trials import Schedule
+from cqctl.config.schema import Config
+from cqctl.control.baseline import make_baseline
+from cqctl.control.controller import Controller, Outputs
+from cqctl.control.counters import Count, Counters
+from cqctl.control.modes import HALTED, Mode, Standing
+from cqctl.driver import BadSample, Sample
+from cqctl.errors import CqctlError
+from cqctl.learning.agent import Agent
+from cqctl.learning.problem import End
+from cqctl.runtime.attendant import Finished
+
+
+def score_type(config: Config) -> np.dtype[Any]:
+    """One trial's result."""
+    return np.dtype(
+        [
+            ("ticks", "i8"),  # 0 until the trial is over
+            ("cost", "f8"),  # the mean rate
+            ("lowest", "f8"),  # rate
+            ("highest", "f8"),
+            *((name, "i8") for name in ("end", "trips", "recoveries", "switches")),
+            ("effort", "f8", (len(config.action),)),  # the mean distance from the safe value
+            ("travel", "f8", (len(config.action),)),  # the sum of the changes
+            ("start", "f8", (len(config.state),)),
+        ]
+    )
+
+
+class _Sums:
+    def __init__(self, actions: int) -> None:
+        self.cost = self.lowest = self.highest = 0.0
+        self.costed = self.ticks = 0
+        self.effort, self.travel = [0.0] * actions, [0.0] * actions
+
+    def add_cost(self, rate: float) -> None:
+        if math.isfinite(rate):
+            self.cost += rate
+            self.costed += 1
+            self.lowest, self.highest = min(self.lowest, rate), max(self.highest, rate)
+
+    def add_action(
+        self, action: tuple[float, ...], before: tuple[float, ...], safe: tuple[float, ...]
+    ) -> None:
+        self.ticks += 1
+        for index, value in enumerate(action):
+            self.effort[index] += abs(value - safe[index])
+            self.travel[index] += abs(value - before[index])
+
+
+class Examiner(Controller):
+    """It stays in mode frozen, whoever drives, so nothing is learnt. `learn` raises Finished at the end.
+
+    Each trial is an episode, so the way to the next start is the config's: the driver's reset, or the
+    baseline until `episode.settled`. Where there is neither, the rig rests under its safe action.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        outputs: Outputs,
+        schedule: Schedule,
+        scores: NDArray[Any],
+        counters: Counters | None = None,
+        is_at_start: bool = False,
+    ) -> None:
+        config = config.model_copy(update={"episode": config.episode.model_copy(update={"time_limit": None})})
+        standing, first = Standing(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].case
+        super().__init__(config, agent, outputs, standing, first.parameters, counters)
+        self._schedule, self._scores, self._number = schedule, scores, 0
+        self._sums: _Sums | None = None  # while a trial runs
+        self._before = self.action
+        self._began = self._episodes_seen = self._switches = 0
+        self._is_terminated = False
+        # Ticks at which the next trial may begin, and at which the episode is cut short.
+        self._start_at, self._end_at = (0.0, math.inf) if is_at_start else (math.inf, 0.0)
+        agent.q[...] = first.q
+
+    def obey(self, order: Mapping[str, Any]) -> None:
+        if order["command"] in ("set", "arm") or order.get("mode", Mode.SAFE) != Mode.SAFE:
+            raise CqctlError("not now: `cqctl eval` is running. `cqctl stop` ends it")
+        super().obey(order)
+
+    def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
+        self._before = self.action
+        self._is_terminated = not isinstance(sample, BadSample) and bool(sample.get("terminated"))
+        if index >= self._end_at:
+            self.episodes.cut_short()
+        super().act(index, sample, late)
+
+    def _want(self, mode: Mode) -> tuple[float, ...]:
+        if self._sums is None and self._index >= self._start_at and self.signals.complete:
+            self._begin_trial()
+        if self._sums is None or self._index >= self._end_at:
+            return self.guard.safe
+        return super()._want(Mode.FROZEN if self._schedule.trials[self._number].is_policy else Mode.BASELINE)
+
+    def _begin_trial(self) -> None:
+        self._sums, self._began = _Sums(len(self.action)), self._index
+        self._end_at, self._next_decision = self._index + self._schedule.ticks, 0
+        self._baseline = make_baseline(self._config, self.signals)  # with no integral from earlier trials
+        self._episodes_seen = self._counts[Count.EPISODES]
+        score = self._scores[self._number]
+        score["start"] = self.signals.state
+        score["switches"], score["recoveries"] = -self.guard.switches, -self._counts[Count.RECOVERIES]
+
+    def learn(self) -> None:
+        super().learn()
+        has_ended = self._counts[Count.EPISODES] > self._episodes_seen
+        self._episodes_seen, is_halted = self._counts[Count.EPISODES], self.standing.mode in HALTED
+        has_tripped = self.standing.mode is Mode.FAULT and abs(self.signals.values[self._trip]) > 0
+        if sums := self._sums:
+            if self._index > self._began:
+                sums.add_cost(self.transitions.cost_rate)
+            if has_ended or has_tripped:
+                self._end_trial(sums, has_tripped)
+            else:
+                sums.add_action(self.action, self._before, self.guard.safe)
+                self._switches = self.guard.switches
+        if is_halted or self._number == len(self._scores):
+            raise Finished
+        is_fresh = self.episodes.jumps and self._schedule.rest is None  # so there is no need to rest on
+        if has_ended and (sums or is_fresh or self._start_at == math.inf):
+            self._lead_in()
+
+    def _end_trial(self, sums: _Sums, has_tripped: bool) -> None:
+        score = self._scores[self._number]
+        score["cost"] = sums.cost / sums.costed if sums.costed else math.nan
+        score["lowest"], score["highest"] = sums.lowest, sums.highest
+        score["end"], score["trips"] = End.FAILURE if has_tripped else self._true_end(), has_tripped
+        score["switches"] += self._switches
+        score["recoveries"] += self._counts[Count.RECOVERIES]
+        score["effort"], score["travel"] = np.divide(sums.effort, sums.ticks), sums.travel
+        score["ticks"] = self._index - self._began
+        self._sums, self._number = None, self._number + 1
+
+    def _true_end(self) -> End:
+        """To the learner limits.recover is a failure. Here it is counted as what it is."""
+        values, slot = self.signals.values, self.signals.slot
+        is_recovery = values[slot("limits.recover")] and not values[slot("episode.failure")]
+        return End.NONE if is_recovery and not self._is_terminated else self.episodes.end
+
+    def _lead_in(self) -> None:
+        schedule, case = self._schedule, self._schedule.trials[self._number].case
+        if schedule.rest is not None:
+            rest = schedule.rest / self._h
+        else:
+            has_own_way = self.episodes.jumps or self._config.episode.settled
+            rest = 0 if has_own_way else schedule.ticks
+        self._start_at, self._end_at = self._index + rest, math.inf
+        if case.parameters != self.parameters:
+            self.set_parameters(case.parameters)
+            self.agent.q[...] = case.q

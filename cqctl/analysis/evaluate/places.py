@@ -1,0 +1,82 @@
+"""Where trials run: in this process on a simulation, or in the daemon on a rig."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cqctl.analysis.evaluate.examiner import Examiner
+from cqctl.analysis.evaluate.trials import Schedule
+from cqctl.config.schema import Config, Recordings
+from cqctl.control.modes import Mode
+from cqctl.driver import Driver
+from cqctl.errors import CqctlError
+from cqctl.learning.agent import Agent
+from cqctl.runtime.attendant import Finished
+from cqctl.runtime.clock import PlantClock
+from cqctl.runtime.extent import Extent
+from cqctl.runtime.start import daemon
+from cqctl.runtime.supervisor import Companion
+from cqctl.storage.last_config import keep_config
+from cqctl.storage.latch import read_latch
+from cqctl.storage.state_dir import owning
+
+FIRST_SEED = 1000  # after the config's, so that no start is one that learning began from
+
+
+def simulate(
+    config: Config, agent: Agent, driver: Driver[Any], schedule: Schedule, scores: NDArray[Any]
+) -> None:
+    """Each trial has a plant of its own, seeded by its pair. A trip ends the trial and latches nothing."""
+    for number, trial in enumerate(schedule.trials):
+        plant = type(driver)(
+            driver.settings, replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
+        )
+        alone, score = replace(schedule, trials=[trial]), scores[number : number + 1]
+        examiner, clock = (
+            Examiner(config, agent, plant, alone, score, is_at_start=True),
+            PlantClock(0, lambda _: None),
+        )
+        plant.attach()
+        plant.open()
+        with contextlib.closing(plant), contextlib.suppress(Finished):
+            examiner.begin()
+            for index in itertools.count():
+                examiner.act(index, clock.next_sample(plant.read))
+                examiner.learn()
+        if not score["ticks"][0]:
+            raise CqctlError(
+                f"the simulation's trial {trial.pair + 1} ended in a fault: {examiner.standing.fault}."
+            )
+
+
+def run_on_rig(
+    config: Config,
+    driver: Driver[Any],
+    folder: Path,
+    schedule: Schedule,
+    scores: NDArray[Any],
+    arm: bool,
+    companions: Iterable[Companion],
+) -> dict[str, Any]:
+    """`scores` is in shared memory. Returns the daemon's last status."""
+    with owning(folder):
+        latch = read_latch(folder)
+    if latch.halted and not arm:
+        raise CqctlError(
+            f"the rig will not move ({latch.fault or 'it was stopped'}). Once it is safe, give --arm."
+        )
+    # `replay` could not repeat these ticks.
+    unrecorded = config.model_copy(update={"recording": Recordings(enabled=False)})
+    with daemon(unrecorded, driver, folder, Mode.FROZEN, arm) as supervisor:
+        parts = supervisor.parts
+        parts.controller = Examiner(config, parts.agent, driver, schedule, scores, parts.counters)
+        # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
+        standing = replace(supervisor.standing, selected=Mode(latch.selected))
+        supervisor.standing = parts.controller.standing = standing
+        keep_config(folder, config)
+        return supervisor.run(Extent(), companions)

@@ -1,0 +1,111 @@
+"""From the trials' scores to a comparison."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from cqctl.analysis.evaluate.trials import Trial
+from cqctl.config.schema import Config
+from cqctl.learning.grid import Floats
+from cqctl.learning.problem import End
+from cqctl.runtime.statistics import finite
+
+CONFIDENCE = 0.95
+SIDES = {"policy": True, "baseline": False}
+
+
+def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> dict[str, Any]:
+    """Costs are compared on whole pairs. Limit hits count in every trial that ended."""
+    done = int(np.count_nonzero(scores["ticks"]))
+    scores, trials = scores[:done], trials[:done]
+    costs, is_policy = _charged(scores), np.array([trial.is_policy for trial in trials], np.bool_)
+    is_paired = np.arange(done) < done // 2 * 2
+    sides, paired = {}, {}
+    for name, side in SIDES.items():
+        own = is_policy == side
+        paired[name] = costs[own & is_paired]
+        sides[name] = _side(config, scores[own], paired[name])
+    difference = _interval(paired["policy"] - paired["baseline"])
+    return {
+        "pairs": done // 2,
+        **sides,
+        "difference": difference,
+        "better": _better(sides, difference),
+        "trials": [
+            {
+                "pair": trial.pair,
+                "driver": "policy" if trial.is_policy else "baseline",
+                "parameters": trial.case.parameters,
+                "start": dict(zip(config.state, score["start"].tolist(), strict=True)),
+                "seconds": int(score["ticks"]) * config.loop.h,
+                "cost": finite(float(cost)),
+                "end": "trip" if score["trips"] else End(score["end"]).name.lower(),
+            }
+            for trial, score, cost in zip(trials, scores, costs, strict=True)
+        ],
+    }
+
+
+def _charged(scores: NDArray[Any]) -> Floats:
+    """The mean cost rate over the longest trial's time. Ending early is no cheap way out.
+
+    The time after a failure costs the highest rate seen, and that after a success the lowest.
+    """
+    afterwards = np.select(
+        [scores["end"] == End.FAILURE, scores["end"] == End.SUCCESS],
+        [scores["highest"].max(initial=0), scores["lowest"].min(initial=0)],
+        scores["cost"],
+    )
+    share = scores["ticks"] / scores["ticks"].max(initial=1)
+    return np.asarray(share * scores["cost"] + (1 - share) * afterwards)
+
+
+def _side(config: Config, scores: NDArray[Any], costs: Floats) -> dict[str, Any]:
+    def by_action(key: str) -> dict[str, float | None]:
+        return {name: _mean(scores[key][:, index]) for index, name in enumerate(config.action)}
+
+    return {
+        "cost": {
+            "mean": _mean(costs),
+            "sd": _deviation(costs),
+            "worst": finite(max(costs.tolist(), default=None)),
+        },
+        "effort": by_action("effort"),
+        "travel": by_action("travel"),
+        "switches": _mean(scores["switches"]),
+        "successes": int((scores["end"] == End.SUCCESS).sum()),
+        "failures": int((scores["end"] == End.FAILURE).sum() - scores["trips"].sum()),
+        "recoveries": int(scores["recoveries"].sum()),
+        "trips": int(scores["trips"].sum()),
+    }
+
+
+def _mean(numbers: NDArray[Any]) -> float | None:
+    return finite(float(numbers.mean())) if len(numbers) else None
+
+
+def _deviation(numbers: Floats) -> float | None:
+    return finite(float(numbers.std(ddof=1))) if len(numbers) > 1 else None
+
+
+def _interval(differences: Floats) -> dict[str, float | None]:
+    """Student's, for the mean."""
+    mean, deviation, count = _mean(differences), _deviation(differences), len(differences)
+    if mean is None or deviation is None:
+        return {"mean": mean, "low": None, "high": None}
+    reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * deviation / math.sqrt(count)
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+
+
+def _better(sides: dict[str, dict[str, Any]], difference: dict[str, float | None]) -> str | None:
+    """The side that is clearly cheaper, unless it fails or trips more often."""
+    low, high = difference["low"], difference["high"]
+    if low is None or high is None or low <= 0 <= high:
+        return None
+    cheaper, dearer = ("policy", "baseline") if high < 0 else ("baseline", "policy")
+    mishaps = {name: side["failures"] + side["trips"] for name, side in sides.items()}
+    return cheaper if mishaps[cheaper] <= mishaps[dearer] else None

@@ -1,0 +1,80 @@
+"""Which trials there are, and in what order."""
+
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cqctl.analysis.converge import converge
+from cqctl.analysis.learnt import aim
+from cqctl.config.messages import suggestion
+from cqctl.config.problem import method_of, problem_of
+from cqctl.config.schema import Config
+from cqctl.errors import ConfigError
+from cqctl.learning.agent import Agent
+from cqctl.learning.grid import Floats
+from cqctl.storage.checkpoint import Checkpoint
+from cqctl.storage.conditions import conditions_of
+from cqctl.storage.resume import restore
+
+log = logging.getLogger(__name__)
+
+HORIZONS = 5  # of 1/rho each, in a trial by default
+
+
+@dataclass(frozen=True)
+class Case:
+    parameters: Mapping[str, float]
+    q: Floats
+
+
+@dataclass(frozen=True)
+class Trial:
+    pair: int  # the two trials of a pair have the same start and the same case
+    is_policy: bool
+    case: Case
+
+
+@dataclass(frozen=True)
+class Schedule:
+    trials: Sequence[Trial]
+    ticks: int  # a trial
+    rest: float | None = None  # s under the safe action before each. None: a trial's length, where needed
+
+
+def trial_ticks(config: Config, duration: float | None) -> int:
+    seconds = duration or config.episode.time_limit or HORIZONS / config.objective.rho
+    return max(1, round(seconds / config.loop.h))
+
+
+def in_pairs(cases: Sequence[Case], pairs: int) -> list[Trial]:
+    """Who goes first alternates, for each case, so that a drift of the rig favours neither."""
+    trials = []
+    for pair in range(pairs):
+        lap, index = divmod(pair, len(cases))
+        order = (False, True) if (lap + index) % 2 == 0 else (True, False)
+        trials += [Trial(pair, is_policy, cases[index]) for is_policy in order]
+    return trials
+
+
+def frozen_agent(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent:
+    agent = Agent(problem_of(config, parameters), method_of(config))
+    restore(checkpoint, agent, conditions_of(config, agent.problem))
+    return agent
+
+
+def make_cases(
+    config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float], sets: Mapping[str, list[float]]
+) -> list[Case]:
+    """One for each combination of values. One that changes the objective is planned for, in memory."""
+    for name in sets.keys() - parameters.keys():
+        raise ConfigError(f"--set {name}: it is not in [parameters]. {suggestion(name, parameters)}")
+    cases = []
+    for values in itertools.product(*sets.values()):
+        changed = {**parameters, **dict(zip(sets, values, strict=True))}
+        agent = frozen_agent(config, checkpoint, changed)
+        if sets and config.learning.planning and aim(agent.problem) != aim(checkpoint.conditions.problem):
+            log.info("Planning on the learnt model for %s.", ", ".join(f"{n} = {changed[n]:g}" for n in sets))
+            converge(agent, agent.problem)
+        cases.append(Case(changed, agent.q))
+    return cases

@@ -1,0 +1,90 @@
+"""Through the daemon's two processes, on a device that has no watchdog."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.daemon.devices import SAFE, PtyDevice
+from tests.daemon.process import CQCTL, PATIENCE, TOLERANT, cqctl, until
+from tests.tables import merged, tables
+from tests.workbench import Workbench
+
+POLICY, BASELINE = 2.0, 1.5
+
+
+@pytest.fixture
+def device(tmp_path):
+    with PtyDevice(tmp_path) as device:
+        yield device
+
+
+@pytest.fixture
+def bench(tmp_path, device):
+    config = tables(
+        driver=device.driver,
+        action={"u": {"values": [1, POLICY], "safe": SAFE}},
+        limits={"trip": "x > 2"},
+        baseline={"kind": "expr", "expr": BASELINE},
+    )
+    return Workbench(tmp_path, merged(config, TOLERANT)).knowing(lambda agent: [1, 0])
+
+
+@pytest.fixture
+def evaluation(bench, device):
+    """One that is under way, and would last for an hour."""
+    command = [CQCTL, "eval", bench.config, "--json", "--duration", "3600", "--rest", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            until(device.is_driven, PATIENCE)
+            yield process
+        finally:
+            process.terminate()
+
+
+def latch(bench):
+    return json.loads((bench.state / "latch.json").read_text())
+
+
+def test_the_sides_take_turns_with_rests_and_nothing_is_kept(bench, device):
+    before = (bench.state / "checkpoint.npz").read_bytes()
+    result = json.loads(cqctl("eval", bench.config, "--trials", 2, "--duration", 0.4, "--json").stdout)
+    until(device.is_safe)
+    turns = [action for action, _ in itertools.groupby(device.actions)]
+    assert turns == [SAFE, BASELINE, SAFE, POLICY, SAFE, POLICY, SAFE, BASELINE, SAFE]
+    assert (result["complete"], result["pairs"]) == (True, 2)
+    assert result["policy"]["cost"]["mean"] == pytest.approx(0.5)
+    assert (result["policy"]["effort"], result["baseline"]["effort"]) == ({"u": POLICY}, {"u": BASELINE})
+    assert {path.name for path in bench.files()} == {"checkpoint.npz", "config.json"}
+    assert (bench.state / "checkpoint.npz").read_bytes() == before
+
+
+def test_a_trip_latches_and_only_arm_moves_the_rig_again(bench, device, evaluation):
+    device.x = 3
+    result = json.loads(evaluation.communicate(timeout=60)[0])
+    assert (evaluation.returncode, result["complete"], result["baseline"]["trips"]) == (3, False, 1)
+    assert (latch(bench)["halted"], latch(bench)["selected"]) == ("fault", "learn")
+    until(lambda: device.commands[-1] == "DISABLE")
+    device.x, heard = 0.5, len(device.heard)
+    assert "limits.trip" in bench("eval", status=1)["error"]
+    assert len(device.heard) == heard
+    assert cqctl("eval", bench.config, "--arm", "--trials", 1, "--duration", 0.1).returncode == 0
+
+
+def test_stop_ends_it_and_learning_cannot_be_switched_on(bench, device, evaluation):
+    assert "eval" in bench("mode", "learn", status=1)["error"]
+    assert cqctl("stop", bench.config).returncode == 0
+    assert evaluation.wait(60) == 1
+    until(device.is_safe)
+    assert latch(bench)["halted"] == "safe"
+
+
+@pytest.mark.parametrize("victim", ["pid", "loop_pid"])
+def test_the_rig_is_made_safe_if_either_process_is_killed(bench, device, evaluation, victim):
+    os.kill(bench("status")[victim], signal.SIGKILL)
+    until(device.is_safe)
+    evaluation.wait(60)
+    assert "will not move" in bench("eval", status=1)["error"]
