@@ -121,7 +121,7 @@ def _describe(result: Mapping[str, Any]) -> str:
     place = "in simulation" if result["simulated"] else "on the rig"
     ending = "" if result["complete"] else f", then ended early by {result['fault'] or 'a stop'}"
     heading = f"{result['pairs']} pair(s) of trials of up to {result['duration']:g} s {place}{ending}."
-    return "\n".join([heading, table(rows), _verdict(result)])
+    return "\n".join([logs.printable(heading), table(rows), _verdict(result)])
 
 
 def _figures(side: Mapping[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import click
 
 from cqctl.analysis.export.arrays import write_npz
 from cqctl.analysis.export.header import header, units_in
-from cqctl.analysis.export.table import Table
+from cqctl.analysis.export.table import Table, regular
 from cqctl.analysis.learnt import learnt
 from cqctl.analysis.table import write_csv
 from cqctl.cli.options import rig_options, show
@@ -69,18 +69,19 @@ def _export_policy(
 ) -> tuple[dict[str, Any], str]:
     config = read_config(path, with_driver=False)
     checkpoint, parameters = learnt(config, state_dir)
-    problem, q = checkpoint.conditions.problem, checkpoint.arrays["q"]
+    problem, arrays = checkpoint.conditions.problem, checkpoint.arrays
     if form == "npz":
+        q = regular(problem, arrays)
         with replacing(target) as file:
             write_npz(problem, q, file)
         return {"nodes": q.shape[:-1]}, f"a table of {q.size:,} values"
-    table = Table(problem, q, max_bytes)
+    table = Table(problem, arrays, max_bytes)
     text = header(config, table, parameters, units_in(path.read_text("utf-8-sig")))
     with replacing(target) as file:
         file.write(text.encode())
     if table.agreement < FAITHFUL:
-        is_coarser = table.codes.shape != q.shape
-        cause = "the table is coarser" if is_coarser else "a float cannot resolve a range so far from 0"
+        is_resampled = table.codes.shape != arrays["q"].shape
+        cause = "its grid is another" if is_resampled else "a float cannot resolve a range so far from 0"
         log.warning("This is not quite the learnt policy, since %s. Try it before you rely on it.", cause)
     size, grid = table.codes.nbytes, " x ".join(map(str, table.nodes))
     return (

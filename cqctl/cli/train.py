@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cqctl.analysis.train.training import Training
+from cqctl.cli.logs import printable
 from cqctl.cli.options import rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.config.problem import refuse_unless_it_fits
@@ -48,12 +49,15 @@ def train(
     training = Training(config, mapping, decimal)
     with progress(lambda: (f"{training.tally.read:,} rows read{', planning' * training.is_planning}", None)):
         report = training.run(logs, state_dir, fresh)
-    lines = [_describe(report), *(f"Dropped {line}." for line in training.tally.drops()), *report["notes"]]
+    lines = [
+        *_describe(report).splitlines(),
+        *(f"Dropped {line}." for line in training.tally.drops()),
+        *report["notes"],
+    ]
     lines.append(f"Saved in {state_dir}.")
     if report["kept"]:
         lines.append(f"What was learnt before is kept as {report['kept']}.")
-    # Titles and cells are quoted, and must not steer the terminal.
-    show(report, "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines)))
+    show(report, "\n".join(map(printable, lines)))
 
 
 def _describe(report: Mapping[str, Any]) -> str:

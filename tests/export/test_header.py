@@ -9,7 +9,8 @@ from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
 from tests.export.compiled import Compiled, compile_c, needs_compiler
 from tests.tables import tables
-from tests.workbench import Workbench
+from tests.train.logs import integrator, walk
+from tests.workbench import Workbench, write_log
 
 pytestmark = needs_compiler
 
@@ -127,3 +128,9 @@ def test_it_states_the_tick_the_units_and_the_size(tmp_path):
         "x > 2",
     ]:
         assert fact in text
+
+
+def test_a_grid_that_training_has_refined_exports_too(tmp_path):
+    bench = integrator(tmp_path, learning={"planning": False, "refine": "local"}, state={"x": {"nodes": 65}})
+    assert bench("train", write_log(tmp_path / "log.csv", walk(5000, hold=3)))["vertices"] > 9
+    assert agreement(bench, Compiled(bench)) >= 0.995

@@ -13,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.errors import ConfigError
-from cqctl.learning.grid import Floats, make_grid, resample
+from cqctl.learning import sizing
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.mesh import Arrays
+from cqctl.learning.grid import Floats, make_grid
 from cqctl.learning.policy import Policy
-from cqctl.learning.problem import Problem
+from cqctl.learning.problem import Method, Problem
 
 # A code is bits 13 to 28 of an IEEE single, counted from this one: the range is 2^-63 to 2.
 SHIFT, ORIGIN = 13, 0x2000_0000
@@ -25,11 +28,11 @@ MARGIN = 1e-3  # of a cell: a test vector keeps its action this far around, so n
 
 
 class Table:
-    def __init__(self, problem: Problem, q: Floats, max_bytes: int | None = None) -> None:
+    def __init__(self, problem: Problem, arrays: Arrays, max_bytes: int | None = None) -> None:
         self.problem = problem
-        self.codes = _encode(q if max_bytes is None else _coarsened(problem, q, max_bytes // 2))
+        self.codes = _encode(regular(problem, arrays, (max_bytes or math.inf) / 2))
         self.nodes = self.codes.shape[:-1]
-        self._learnt = Policy(problem, q)
+        self._learnt = Policy(problem, arrays["q"], arrays)
         self.actions = self._learnt.actions
         self._low = np.array([axis.low for axis in problem.axes])
         self.spans = np.array([axis.high for axis in problem.axes]) - self._low
@@ -75,9 +78,10 @@ def _decode(codes: NDArray[np.uint16]) -> Floats:
     return ((codes.astype(np.int32) << SHIFT) + ORIGIN).view(np.float32).astype(np.float64)
 
 
-def _coarsened(problem: Problem, q: Floats, most_values: int) -> Floats:
-    """Q on the finest grid of like proportions that fits."""
-    *nodes, actions = q.shape
+def regular(problem: Problem, arrays: Arrays, most_values: float = math.inf) -> Floats:
+    """Q on a regular grid: its own if that fits, or else the finest of like proportions that does."""
+    q, actions = arrays["q"], arrays["q"].shape[-1]
+    nodes = sizing.nodes(problem, Method()) if "mesh" in arrays else q.shape[:-1]
     fewer = list(nodes)
     while math.prod(fewer) * actions > most_values:
         # Two at a time, so that a node at the middle of a range, where the goal often is, stays there.
@@ -85,9 +89,7 @@ def _coarsened(problem: Problem, q: Floats, most_values: int) -> Floats:
         if not shares:
             raise ConfigError(f"--max-bytes: the coarsest table takes {2 * math.prod(fewer) * actions}.")
         fewer[max(shares, key=shares.__getitem__)] -= 2
-    if fewer == nodes:
+    if (*fewer, actions) == q.shape and "mesh" not in arrays:
         return q
-    coarse = np.zeros((*fewer, actions))
-    source, target = make_grid(problem.axes, nodes), make_grid(problem.axes, fewer)
-    resample(source, q.reshape(-1, actions), target, coarse.reshape(-1, actions), np.zeros(len(nodes)))
-    return coarse
+    vertices = Basis(make_grid(problem.axes, fewer)).vertices()
+    return Basis.of(problem.axes, arrays).interpolate(q.reshape(-1, actions), vertices).reshape(*fewer, -1)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cqctl.learning.agent import Agent
 from cqctl.learning.counters import COUNTERS
 from cqctl.learning.grid import Floats
+from cqctl.learning.problem import Method
 from cqctl.learning.samples import FAILURE, SUCCESS
 
 ALL_OF = 5000  # samples; after these, the nth is kept with a chance of ALL_OF / n
@@ -20,13 +21,14 @@ SLOTS = 65521  # that the boxes are hashed into
 
 
 class Intake:
-    def __init__(self, agent: Agent, seed: int) -> None:
+    def __init__(self, agent: Agent, method: Method) -> None:
         self._agent, self._ring = agent, agent.arrays["ring"]
+        self._has_model = method.planning
         self._counters = agent.arrays["counters"].view(COUNTERS)[0]
         self.batch = len(self._ring) // 4  # ticks that may pass between two calls of `attend`
         spans = [*(axis.high - axis.low for axis in agent.problem.axes), *np.ptp(agent.actions, axis=0)]
         self._density = max(2.0, PLACES ** (1 / len(spans))) / np.where(spans, spans, 1.0)
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(method.seed)
         self._salt = self._random.integers(1, SLOTS, len(spans) + 2)
         self._visits = np.zeros(SLOTS, np.int64)
         self._first = self._sifted = int(self._counters["head"])
@@ -41,6 +43,8 @@ class Intake:
         ring[np.arange(counters["tail"], head) % len(ring)] = rows[is_kept]
         if head - counters["tail"] > len(ring) // 2:
             self.drain()
+        while not self._has_model and self._agent.plan():  # then the work between ticks is refining the grid
+            pass
 
     def drain(self) -> None:
         while self._counters["tail"] < self._counters["head"] and self._agent.plan():

@@ -52,7 +52,7 @@ class Training:
 
     def _learn(self, agent: Agent, paths: Sequence[Path]) -> dict[str, Any]:
         tally, before = self.tally, agent.updates
-        intake, survey = Intake(agent, self._config.loop.seed), Survey(agent.problem)
+        intake, survey = Intake(agent, method_of(self._config)), Survey(agent.problem)
         for path in paths:
             try:
                 for log in self._logs(path):
