@@ -32,6 +32,12 @@ def test_blind_time_is_two_ticks_on_a_slow_rig():
     assert bench.ticks(2, SILENCE) == [1, "safe"]
 
 
+def test_at_a_high_rate_a_blind_spell_lasts_the_whole_blind_time():
+    bench = Bench(loop={"h": 0.0005})
+    bench.tick(x=0, wish=1)
+    assert bench.ticks(200, SILENCE) == [1] * 199 + ["safe"]
+
+
 def test_a_missing_field_is_named_beside_those_that_came():
     bench = Bench()
     bench.ticks(6, X=0, y=1)
@@ -53,7 +59,7 @@ def test_arm_gives_a_silent_rig_the_blind_time_again_under_the_safe_action():
     assert bench.tick(x=0, wish=1) == 1
 
 
-@pytest.mark.parametrize(("every", "is_fault"), [(3, True), (5, True), (8, False)])
+@pytest.mark.parametrize(("every", "is_fault"), [(3, True), (5, True), (6, False)])
 def test_a_fifth_of_the_ticks_bad_for_long_is_a_fault(every, is_fault):
     bench = Bench()
     bench.ticks(3000, x=0)  # a good past buys no credit
