@@ -46,7 +46,7 @@ def delay(kind, cause):
     """In ms, from the cause (for a reading, from when the device first sent it) to the safe action."""
     with tempfile.TemporaryDirectory() as folder, kind(Path(folder)) as device, Rig(Path(folder)) as rig:
         rig.configure(ALWAYS_ON, loop={"h": H}, driver=device.driver | {"kind": device.faulty}).start(
-            ticks=10
+            ticks=40
         )
         time.sleep(random.uniform(0, H))
         assert device.is_driven(), rig.status()

@@ -110,6 +110,8 @@ class Signals:
             for field, slot in self._stamped_fields if is_stamped else self._fields:
                 values[slot] = sample[field]
         except KeyError:
+            if field == "cost" and self._age == 0 and self._config.objective.cost_form == "interval":
+                return self.take({**sample, "cost": 0.0}, time)  # no interval ends at a first sample
             return BadSample(Drop.MALFORMED, self._lacking(field, sample))
         except (TypeError, ValueError, OverflowError):
             return BadSample(Drop.MALFORMED, f"the field {field} is {sample[field]!r:.60}, not a number")

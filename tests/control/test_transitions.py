@@ -36,6 +36,14 @@ def test_each_cost_form_of_the_same_plant_teaches_the_same(form, costs):
     assert bench.controller.transitions.cost_rate == pytest.approx(2)
 
 
+def test_an_interval_cost_may_be_missing_only_at_a_first_sample():
+    bench = Bench(objective={"cost": None, "cost_form": "interval"})
+    for sample in ({"x": 0}, {"x": 0.1, "cost": 3}, {"x": 0.2}):
+        bench.tick(sample)
+    assert [lesson.cost for lesson in bench.lessons] == [3]
+    assert bench.counts["dropped"]["malformed"] == 1
+
+
 @pytest.mark.parametrize("hold", [1, 2])
 @pytest.mark.parametrize("delay", [1, 3])
 def test_a_late_action_gets_the_credit_for_what_it_did(delay, hold):
