@@ -65,7 +65,7 @@ class Driver(ABC, Generic[SettingsT]):
 
     The supervisor calls `attach` and forks. The loop calls `open`, then `read` and `write` once a tick,
     with `start` when control begins and `make_safe` when it ends, then `close`. If the loop dies, the
-    supervisor calls `open`, `make_safe` and `close` on its own copy. No call waits without a deadline.
+    supervisor calls `rescue` on its own copy. No call waits without a deadline.
     """
 
     Settings: ClassVar[type[Table]] = Table  # the keys of [driver], other than `kind`
@@ -108,3 +108,16 @@ class Driver(ABC, Generic[SettingsT]):
 
     def close(self) -> None:
         """See the last message out, within a bounded time, and let go of the link."""
+
+    def rescue(self) -> None:
+        """Make the plant safe from a process in which the driver is attached but not open."""
+        self.open()
+        try:
+            self.make_safe()
+        finally:
+            self.close()
+
+    def make_safe_unattached(self) -> None:
+        """For `cqctl safe`. Override it where the safe action should not wait for `attach` to finish."""
+        self.attach()
+        self.rescue()

@@ -10,6 +10,7 @@ from cqctl.cli.options import json_option, rig_options, show, table
 from cqctl.config import catalogue
 from cqctl.config.advice import warnings_for
 from cqctl.config.drivers import make_driver
+from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.errors import CqctlError
@@ -56,7 +57,7 @@ def check(path: Path, state_dir: Path) -> None:
         "actions": actions,
         "values": math.prod(nodes) * actions,
         "memory_bytes": memory,
-        "fields": driver.rig.fields,
+        "fields": Names(config).fields,
         "checkpoint": checkpoint and str(checkpoint.path),
         "warnings": warnings,
     }
@@ -65,7 +66,7 @@ def check(path: Path, state_dir: Path) -> None:
         "horizon": f"{1 / problem.rho:.3g} s",
         "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
         "actions": f"{actions}, so {result['values']:,} values in {memory / 2**20:,.1f} MiB",
-        "fields read": ", ".join(driver.rig.fields),
+        "fields read": ", ".join(Names(config).fields),
         "cost": problem.cost or "learnt from the samples",
         "checkpoint": result["checkpoint"],
     }

@@ -19,7 +19,6 @@ from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.driver import BadSample, Driver
-from cqctl.runtime import rescue
 from cqctl.storage.state_dir import owning
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
@@ -82,7 +81,7 @@ def _guarded(driver: Driver[Any]) -> Iterator[None]:
             os.setsid()
             os.close(alive)
             if not os.read(watch, 1):
-                rescue.make_safe(driver)
+                driver.rescue()
         finally:
             os._exit(0)
     for number in INTERRUPTS:

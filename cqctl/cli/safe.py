@@ -10,7 +10,6 @@ from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
-from cqctl.runtime import rescue
 from cqctl.runtime.control_socket import ask
 from cqctl.storage.last_config import last_config
 
@@ -28,8 +27,7 @@ def safe(path: Path, state_dir: Path) -> None:
     except CqctlError:
         driver = make_driver(_config(path, state_dir), path.resolve().parent)
         if not driver.simulated:  # a simulation ended with its daemon
-            driver.attach()
-            rescue.make_safe(driver)
+            driver.make_safe_unattached()
         sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
         show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
     else:

@@ -21,10 +21,12 @@ GROUP = "cqctl.drivers"
 def make_driver(config: Config, folder: Path | None = None) -> Driver[Any]:
     """A driver that has touched nothing yet. `folder` is searched for a user's module."""
     driver_class, settings = resolve(config.driver, folder)
+    # An episode's first sample ends no interval. The controller checks the others.
+    optional = "cost" if config.objective.cost_form == "interval" else None
     rig = Rig(
         h=config.loop.h,
         clock=config.loop.clock,
-        fields=Names(config).fields,
+        fields=tuple(field for field in Names(config).fields if field != optional),
         safe={name: action.safe for name, action in config.action.items()},
         # An action outlives the bad ticks through which it is meant to hold.
         expiry=timing(config).blind + config.loop.h,

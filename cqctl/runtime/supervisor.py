@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cqctl.control.modes import HALTED, Event, Mode, Standing
 from cqctl.errors import CqctlError
-from cqctl.runtime import commands, realtime, rescue
+from cqctl.runtime import commands, realtime
 from cqctl.runtime.child import Child
 from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.control_socket import ControlServer
@@ -160,7 +160,7 @@ class Supervisor:
             self._hear(message)
         if not outcome.get("is_safe") and self.standing.mode is not Mode.OBSERVE:
             try:
-                rescue.make_safe(parts.driver)
+                parts.driver.rescue()
             except Exception as error:
                 log.critical("The safe action could not be sent, so CHECK THE RIG: %s", error)
         self._is_over = True

@@ -15,7 +15,6 @@ import pytest
 from cqctl.config.drivers import resolve
 from cqctl.driver import BadSample
 from cqctl.errors import ConfigError
-from cqctl.runtime import rescue
 from cqctl_drivers.codecs.native import seal, unseal
 from tests.rigs.standins import PATIENCE, Asker, SerialDevice, ZmqPeer, good_sample, make_rig, read, wait_for
 
@@ -213,7 +212,7 @@ def test_the_copy_from_before_the_fork_makes_safe_after_the_loop_is_killed(case,
             os.kill(os.getpid(), signal.SIGKILL)
     os.waitpid(loop, 0)
     assert case.plant.x == 2.0
-    rescue.make_safe(driver)
+    driver.rescue()
     wait_for(lambda: case.plant.x == SAFE)
 
 

@@ -13,7 +13,6 @@ import serial
 
 from cqctl.driver import BadSample, Drop
 from cqctl.errors import DriverError
-from cqctl.runtime import rescue
 from cqctl_drivers.links import serial_link, serial_port
 from cqctl_drivers.serial_driver import SerialDriver
 from tests.rigs.standins import SerialDevice, good_sample, make_rig, opened, read, reason, wait_for
@@ -233,7 +232,7 @@ def test_after_a_reconnect_in_the_loop_the_supervisor_holds_the_new_port(device,
     os.waitpid(loop, 0)
     wait_for(lambda: device.heard[-1] == b"Q1 80")
     monkeypatch.delattr(serial_link, "open_port")  # reopening would reboot the board
-    rescue.make_safe(driver)
+    driver.rescue()
     wait_for(lambda: device.heard[-1] == b"Q1 0")
 
 
