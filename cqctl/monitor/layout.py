@@ -18,6 +18,8 @@ class Layout:
     def __init__(self, config: Config) -> None:
         self.h, self.axes = config.loop.h, problem_of(config).axes
         self._has_deadlines = config.loop.clock == "wall"
+        # The learning curve averages over at least this long, or it would show each episode's rise and fall.
+        self._smoothing = config.episode.time_limit or 2 / config.objective.rho
         signals = [name for name in recorded_names(config) if not name.startswith("field.")]
         self.signals = signals[:MOST_SIGNALS]
         by_choice = sorted(config.action.items(), key=lambda item: len(item[1].values) == 1)
@@ -45,5 +47,6 @@ class Layout:
             "spans": [width and width * BUCKETS * self.h for width in self.widths],
             "trail": self.trail,
             "measures": ["lateness", "response"] if self._has_deadlines else ["response"],
+            "smoothing": self._smoothing,
             "modes": MODES,
         }

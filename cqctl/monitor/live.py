@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.api import Policy
-from cqctl.config.problem import problem_of
+from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
-from cqctl.learning.sizing import action_count
+from cqctl.learning.agent import make_arrays
 from cqctl.monitor.history import History, histograms, joined
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
@@ -21,21 +21,24 @@ from cqctl.monitor.page import page
 from cqctl.runtime.supervisor import Supervisor
 
 STOPS = 41  # places for a slice along an axis
+SIDE = 160  # pixels
 PERIOD = 0.2  # s between two additions to the history
 
 
 def compile_maps(config: Config) -> None:
     """Before the fork: compiling holds the GIL for seconds."""
     problem, layout = problem_of(config), Layout(config)
-    blank = Policy(problem, np.zeros((*[2] * len(problem.axes), action_count(problem))))
-    Maps(layout, blank, STOPS).slice(0, [0] * (len(problem.axes) - 2))
+    arrays = make_arrays(problem, method_of(config), np.zeros)
+    blank = Policy(problem, arrays["q"], arrays)
+    Maps(layout, blank, STOPS, SIDE).slice(0, [0] * (len(problem.axes) - 2))
 
 
 class Live:
     def __init__(self, supervisor: Supervisor, name: str) -> None:
         parts, self._supervisor = supervisor.parts, supervisor
         self.layout = layout = Layout(parts.config)
-        self._history, self._maps = History(layout), Maps(layout, Policy(parts.problem, parts.agent.q), STOPS)
+        self._history = History(layout)
+        self._maps = Maps(layout, Policy(parts.problem, parts.agent.q, parts.agent.arrays), STOPS, SIDE)
         self._run = secrets.token_hex(8)  # by which an open page notices that the daemon has restarted
         self.page = page(
             "live", {"rig": layout.description() | {"name": name, "stops": STOPS}, "run": self._run}

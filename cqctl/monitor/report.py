@@ -21,7 +21,8 @@ from cqctl.storage.conditions import conditions_of, refuse_conflicts
 from cqctl.storage.files import replacing
 from cqctl.storage.recording import recordings
 
-STOPS = {3: 21, 4: 7, 5: 3, 6: 3}  # places for a slice along an axis, by the number of states: all are stored
+# Every slice is in the file. By the number of states: places for one along an axis, and its side in pixels.
+SLICES = {1: (1, 400), 2: (1, 200), 3: (21, 96), 4: (7, 72), 5: (3, 56), 6: (3, 40)}
 
 
 def check_output(output: Path) -> None:
@@ -39,7 +40,7 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
     if checkpoint:
         refuse_conflicts(checkpoint.conditions, conditions_of(config, problem_of(config)), checkpoint.path)
     layout = Layout(config)
-    past, stops = Past(config, layout), STOPS.get(len(layout.axes), 2)
+    past, (stops, side) = Past(config, layout), SLICES[len(layout.axes)]
     for run in runs:
         past.add(run)
     status = past.status() | _learnt(checkpoint, past.statistics.recent_cost)
@@ -51,7 +52,7 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
         "series": [past.history.series(span) for span in range(len(layout.widths))],
         "visits": [past.history.visits(plane) for plane in range(len(layout.planes))],
         "timing": histograms(past.statistics),
-        "maps": _slices(layout, checkpoint, stops) if checkpoint else {},
+        "maps": _slices(layout, checkpoint, stops, side) if checkpoint else {},
     }
     try:
         with replacing(output) as file:
@@ -61,8 +62,9 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
     return status
 
 
-def _slices(layout: Layout, checkpoint: Checkpoint, stops: int) -> dict[str, Any]:
-    maps = Maps(layout, Policy(checkpoint.conditions.problem, checkpoint.arrays["q"]), stops)
+def _slices(layout: Layout, checkpoint: Checkpoint, stops: int, side: int) -> dict[str, Any]:
+    policy = Policy(checkpoint.conditions.problem, checkpoint.arrays["q"], checkpoint.arrays)
+    maps = Maps(layout, policy, stops, side)
     return {
         ",".join(map(str, (index, *held))): maps.slice(index, held)
         for index, plane in enumerate(layout.planes)

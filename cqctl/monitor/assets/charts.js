@@ -1,6 +1,5 @@
 // The pictures over time, and the histogram of the timing.
 
-const CURVE_POINTS = 25;
 const MEASURES = { lateness: "from the deadline to the tick's start", response: "from the sample to the action" };
 
 // The table of history.py: by column, each bucket's low, high, mean and count.
@@ -43,6 +42,18 @@ function shadeModes(plot, rig, series, axis, { named }) {
   }
 }
 
+// Over the buckets within `reach` of each, of which the nearer weigh more.
+function movingMean({ mean, count }, reach) {
+  return Array.from(mean, (_, centre) => {
+    let total = 0, weights = 0;
+    for (let i = Math.ceil(centre - reach); i <= centre + reach; i++) {
+      const weight = count[i] * (1 - Math.abs(i - centre) / reach);
+      if (weight > 0) [total, weights] = [total + weight * mean[i], weights + weight];
+    }
+    return total / weights;
+  });
+}
+
 class Charts {
   constructor(rig) {
     this.rig = rig;
@@ -77,24 +88,21 @@ class Charts {
     shadeModes(plot, this.rig, series, axis, { named: index === 0 });
     plot.boxes(Array.from(low, (_, i) => [axis.at(i), axis.at(i + 1), low[i], high[i]]), colour, { alpha: 0.22 });
     // An action holds until the next tick, so it is drawn in steps.
-    const places = values ? [0, 1] : [0.5];
-    plot.line([...mean].flatMap((y, i) => places.map((place) => [axis.at(i + place), y])), colour, { width: 1.2 });
+    const places = values ? [0, 1] : [0.5], state = this.rig.axes[index];
+    const points = (y, i) => [...(state && wraps(state, mean[i - 1], y) ? [[NaN, NaN]] : []), ...places.map((place) => [axis.at(i + place), y])];
+    plot.line([...mean].flatMap(points), colour, { width: 1.2 });
   }
 
   #drawCurve(series) {
     const plot = this.curve, { mean, count } = series.cost;
     if (!count.some(Boolean)) return plot.excuse("No cost measured yet.");
-    const axis = series.axis(null), group = Math.ceil(series.length / CURVE_POINTS), smooth = [];
-    for (let start = 0; start < series.length; start += group) {
-      const weights = count.subarray(start, start + group), weight = weights.reduce((sum, each) => sum + each);
-      const total = weights.reduce((sum, each, i) => sum + (each && each * mean[start + i]), 0);
-      smooth.push([axis.at(start + weights.length / 2), total / weight]);
-    }
-    const describe = (x) => `${axis.write(x)}\ncost rate ${number(smooth[Math.floor(axis.bucket(x) / group)]?.[1])}`;
+    const axis = series.axis(null), { length, step } = series;
+    const smooth = movingMean(series.cost, Math.min(length / 6, Math.max(length / 40, this.rig.smoothing / step)));
+    const describe = (x) => `${axis.write(x)}\nmean cost rate ${number(smooth[axis.bucket(x)])}`;
     plot.begin({ x: axis.x, y: rangeOf(mean), xLabel: axis.label, describe });
     shadeModes(plot, this.rig, series, axis, { named: true });
     plot.line(Array.from(mean, (y, i) => [axis.at(i + 0.5), y]), BLUE, { width: 1, alpha: 0.25 });
-    plot.line(smooth, BLUE, { width: 2.2 });
+    plot.line(smooth.map((y, i) => [axis.at(i + 0.5), y]), BLUE, { width: 2.2 });
   }
 
   // `cumulative` is [µs, ticks up to that]. Both axes are logarithmic, since the rare late tick is what matters.

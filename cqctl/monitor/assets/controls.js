@@ -12,7 +12,8 @@ class Controls {
     byId("slice").hidden = rig.axes.length < 3;
     byId("action").hidden = rig.actions.length < 2;
     this.sliders = rig.axes.map(({ name }) => {
-      const input = element("input", { type: "range", min: 0, max: rig.stops - 1 }), output = element("output", {});
+      const input = element("input", { type: "range", min: 0, max: rig.stops - 1, value: (rig.stops - 1) / 2 });
+      const output = element("output", {});
       input.oninput = () => (byId("follow").checked = false);
       return { input, output, label: byId("sliders").appendChild(element("label", {}, name, input, output)) };
     });

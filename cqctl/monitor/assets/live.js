@@ -7,7 +7,7 @@ const dashboard = new Dashboard(data.rig, () => wake());
 
 async function ask(path, options = {}, patience = PATIENCE) {
   const response = await fetch(path, { ...options, signal: AbortSignal.timeout(patience) });
-  return { ...(await response.json()), ok: response.ok };
+  return { ...(await response.json()), code: response.status };
 }
 
 function showStanding({ mode, fault, selected, storage_error }) {
@@ -29,17 +29,18 @@ byId("stop").onclick = async () => {
   // A slow rig's loop takes the command between two ticks.
   const request = ask("stop", { method: "POST", headers: { "Content-Type": "application/json" } }, PATIENCE + 1000 * data.rig.h);
   const answer = await request.catch(() => ({ description: "the daemon does not answer." }));
-  if (answer.ok) showStanding(answer);
+  if (answer.code === 200) showStanding(answer);
   else say("unconfirmed", `Stop was NOT confirmed: ${answer.description} Check the rig, and use \`cqctl safe\` or its own switch.`);
 };
 
 async function refresh() {
   const choice = dashboard.controls.read();
   const query = new URLSearchParams([["plane", choice.plane], ["span", choice.span], ...choice.held.map((stop) => ["held", stop])]);
-  const view = await ask(`view?${query}`).catch(() => null);
-  showPresence(view !== null);
-  if (view === null) return;
-  if (view.run !== data.run) return location.reload(); // another daemon, perhaps with another config
+  const view = await ask(`view?${query}`).catch(() => ({}));
+  // Another daemon has the port now. With another config, it may not know the slice that was asked for.
+  if (view.code === 400 || (view.run && view.run !== data.run)) return location.reload();
+  showPresence(view.code === 200);
+  if (view.code !== 200) return;
   showStanding(view.status);
   if (!document.hidden) await dashboard.show(view, choice);
   dashboard.controls.follow(view.status.signals);

@@ -28,15 +28,18 @@ function actionScale({ name, values }) {
   return { name, colours: ACTION_COLOURS, read, write: (value) => number(value, 6), key, labels: labels.filter((_, i) => i % every === 0) };
 }
 
+function wraps({ periodic, low, high }, from, to) {
+  return periodic && Math.abs(to - from) > (high - low) / 2;
+}
+
 // The latest states on these axes, with NaN wherever the state jumped or wrapped round.
 function trajectory(rig, plane, series) {
-  const columns = plane.map((axis) => series.column(axis)), points = [], gap = plane.map(() => NaN);
-  const wraps = (from, to) =>
-    plane.map((axis) => rig.axes[axis]).some(({ periodic, low, high }, k) => periodic && Math.abs(to(k) - from(k)) > (high - low) / 2);
+  const columns = plane.map((index) => ({ axis: rig.axes[index], ...series.column(index) }));
+  const points = [], gap = plane.map(() => NaN);
   for (let i = 0; i < series.length; i++) {
-    const isMixed = series.jumps.high[i] > 0 || wraps((k) => columns[k].low[i], (k) => columns[k].high[i]);
-    if (wraps((k) => columns[k].mean[i - 1], (k) => columns[k].mean[i])) points.push(gap);
-    points.push(isMixed ? gap : columns.map((column) => column.mean[i]));
+    if (columns.some(({ axis, mean }) => wraps(axis, mean[i - 1], mean[i]))) points.push(gap);
+    const isMixed = series.jumps.high[i] > 0 || columns.some(({ axis, low, high }) => wraps(axis, low[i], high[i]));
+    points.push(isMixed ? gap : columns.map(({ mean }) => mean[i]));
   }
   return points;
 }
@@ -96,7 +99,8 @@ class Maps {
     }
     say("policy-note", rig.actions.length > 1 ? "the best value of" : `the best ${action.name}`);
     const cells = visits.levels.row();
-    say("visits-note", `time spent; ${percent(cells.filter(Boolean).length / cells.length)} of these cells visited`);
+    const visited = percent(cells.filter(Boolean).length / cells.length);
+    say("visits-note", `time spent${choice.held.length ? " in all slices" : ""}; ${visited} of the cells visited`);
     if (visits.most) draw(this.visits, axes, cells, visitScale(visits, rig.h), [], [NaN]);
     else this.visits.excuse("No good sample yet.");
   }

@@ -22,7 +22,7 @@ function showFigures(rig, status) {
     ["Recent cost rate", number(learning.recent_cost), `after ${count(status.updates)} updates`],
     ["Model coverage", percent(learning.coverage), "of the grid is known"],
     ["Missed ticks", count(missed), `${percent(missed / (ticks + missed || 1))} of all`],
-    [`p99 ${measure}`, `${number(p99)} µs`, `at worst ${duration(max * 1e-6)}`],
+    [`p99 ${measure}`, duration(p99 * 1e-6), `at worst ${duration(max * 1e-6)}`],
     ["Bad samples", count(drops.reduce((sum, [, times]) => sum + times, 0)), drops.map(([why, times]) => `${count(times)} ${why}`).join(", ") || "none dropped"],
   ];
   const tile = ([label, ...texts]) => element("div", {}, element("dt", {}, label), ...texts.map((text) => element("dd", {}, text)));
