@@ -27,8 +27,8 @@ time.time_ns = lambda: int(time.time() * 1e9)
 """
 
 
-def test_the_demo_learns():
-    result = json.loads(cqctl("demo", "--json").stdout)
+def test_the_demo_learns(tmp_path):
+    result = json.loads(cqctl("demo", "--json", cwd=tmp_path).stdout)
     assert result["after"] < 0.8 * result["before"]
 
 

@@ -1,0 +1,175 @@
+"""What the live page costs the daemon, and how fast a report is made.
+
+python -m benchmarks.monitor [pages] [pulse] [idle] [report]
+"""
+
+import contextlib
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.tick import preset_rig
+from cqctl.config.reader import read_config
+from cqctl.runtime.parts import Parts
+from tests.daemon.plants import Integrator
+from tests.daemon.process import CQCTL, Rig
+from tests.monitor.browser import chromium
+from tests.monitor.recordings import record
+from tests.tables import merged
+
+ROUNDS, SECONDS, PAGES = 8, 5, 5
+
+
+@contextlib.contextmanager
+def asking(url, pause, clients=1):
+    """Yields a list that gets an entry for each answer."""
+    done, answers = threading.Event(), []
+
+    def ask():
+        while not done.wait(pause):
+            with urllib.request.urlopen(url) as answer:
+                answers.append(len(answer.read()))
+
+    with ThreadPoolExecutor(clients) as pool:
+        futures = [pool.submit(ask) for _ in range(clients)]
+        try:
+            yield answers
+        finally:
+            done.set()
+    for future in futures:
+        future.result()
+
+
+@contextlib.contextmanager
+def watched(browser, url):
+    views = []
+    with browser.new_context() as context, asking(url + "metrics", 0.1):
+        context.on("response", lambda response: views.append(response.ok))
+        for _ in range(PAGES):
+            (page := context.new_page()).goto(url)
+            page.wait_for_selector("dd")
+        yield page, views
+
+
+def measure(rig, wait):
+    """Ticks missed, and the supervisor's share of a core."""
+    marks = [(rig.status()["missed"], cpu_seconds(rig.process.pid))]
+    wait(SECONDS)
+    marks.append((rig.status()["missed"], cpu_seconds(rig.process.pid)))
+    return np.diff(marks, axis=0)[0] / [1, SECONDS]
+
+
+def cpu_seconds(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def pages():
+    """One daemon at 1 kHz that learns, plans and records, with and without watchers in turn."""
+    with preset_rig(loop={"h": 0.001}) as rig, chromium() as browser:
+        status = rig.start("--web-port", "0", ticks=3000).status()
+        alone, beside, rates = [], [], []
+        for _ in range(ROUNDS):
+            alone.append(measure(rig, time.sleep))
+            with watched(browser, status["web"]) as (page, views):
+                views.clear()
+                beside.append(measure(rig, lambda seconds, page=page: page.wait_for_timeout(1000 * seconds)))
+                rates.append(sum(views) / SECONDS / PAGES)
+            time.sleep(1)  # for the pages to close
+        assert rig.end()[1]["mode"] == "learn"
+    print(f"Ticks missed in {SECONDS} s at 1 kHz, with {status['realtime']}:")
+    for label, rows in (("no page", alone), (f"{PAGES} pages and a scraper", beside)):
+        missed, share = np.transpose(rows)
+        print(
+            f"  {label}: {missed.astype(int)}, {missed.sum():.0f} in all; "
+            f"supervisor {share.mean():.1%} of a core"
+        )
+    print(f"  each page drew {np.mean(rates):.1f} views a second")
+
+
+class PulseTimer(Integrator):
+    """A plant whose field `gap` is the longest time so far between two beats of the supervisor's pulse."""
+
+    def open(self):
+        (self.pulse,) = (thing.supervisor_pulse for thing in gc.get_objects() if isinstance(thing, Parts))
+        self.gap = 0.0
+
+    def read(self, deadline):
+        self.gap = max(self.gap, self.pulse.silence(time.monotonic()))
+        return super().read(deadline) | {"gap": self.gap}
+
+
+def pulse():
+    """The pulse beats every 25 ms when nothing hinders it, and the loop faults at 400 ms."""
+    six = {
+        "state": {name: {"range": [-1, 1], "nodes": 4} for name in "xabcde"},
+        "signal": {name: {"expr": "sin(9*x)"} for name in "abcde"},
+    }
+    cases = {
+        "2 states, 3 actions": ({"state": {"a": {"range": [-1, 1]}}, "signal": {"a": {"expr": "-x"}}}, "")
+    }
+    cases["6 states, 1,000 actions"] = (
+        six | {"action": {"u": {"values": np.linspace(-1, 1, 1000).tolist()}}},
+        "&held=9" * 4,
+    )
+    for label, (changes, held) in cases.items():
+        with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+            base = {"driver": {"kind": "benchmarks.monitor:PulseTimer"}, "loop": {"h": 0.001}}
+            rig.configure(merged(base, {"signal": {"gap": {}}}), **changes)
+            rig.start(
+                "--web-port", "0", ticks=1000 * SECONDS, env=os.environ | {"PYTHONPATH": str(Path.cwd())}
+            )
+            before = rig.status()
+            with asking(f"{before['web']}view?plane=0&span=0{held}", 0, clients=8) as answers:
+                time.sleep(SECONDS)
+            after = rig.end()[1]
+        gaps = [f"{1000 * status['signals']['gap']:.0f} ms" for status in (before, after)]
+        print(
+            f"Longest gap in the pulse, {label}: {gaps[0]} alone, "
+            f"{gaps[1]} under {len(answers) / SECONDS:.0f} views a second"
+        )
+
+
+def idle():
+    """At 100 Hz with no page open. Memory is both processes' proportional set."""
+    for options in ([], ["--web-port", "0"]):
+        with preset_rig(loop={"h": 0.01}) as rig:
+            rig.start(*options, ticks=300)
+            share = np.mean([measure(rig, time.sleep)[1] for _ in range(2)])
+            rollups = (
+                Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (rig.process.pid, rig.loop_pid)
+            )
+            memory = sum(int(text.partition("Pss:")[2].split()[0]) for text in rollups) / 1000
+            rig.end()
+        print(f"{'With' if options else 'Without'} --web: supervisor {share:.1%} of a core; {memory:.0f} MB")
+
+
+def report():
+    for name, ticks in (
+        ("oscillator", 10**4),
+        ("oscillator", 10**6),
+        ("oscillator", 10**7),
+        ("cartpole", 10**7),
+    ):
+        with preset_rig(name, loop={"h": 0.001}) as rig:
+            rig("run", "--steps", 5)
+            record(rig.state, read_config(rig.config), range(ticks))
+            output, began = rig.state / "report.html", time.perf_counter()
+            process = subprocess.Popen([CQCTL, "report", rig.config, "-o", output], stdout=subprocess.DEVNULL)
+            peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1000
+            seconds, size = time.perf_counter() - began, output.stat().st_size / 1e6
+        print(f"Report, {name}, {ticks:,} ticks: {seconds:.1f} s, {peak:.0f} MB at most, file {size:.2f} MB")
+
+
+if __name__ == "__main__":
+    for part in (pages, pulse, idle, report):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

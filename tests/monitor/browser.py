@@ -1,0 +1,31 @@
+"""The system's Chromium, headless."""
+
+import contextlib
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@contextlib.contextmanager
+def chromium(*flags):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic", *flags]
+        )
+        with contextlib.closing(browser):
+            yield browser
+
+
+def picture(page, selector):
+    return page.locator(selector).first.evaluate("canvas => canvas.toDataURL()")
+
+
+def hover(page, selector, across, up=0.5):
+    """The text under the pointer, at these shares of a map's axes."""
+    canvas = page.locator(selector)
+    box = canvas.bounding_box()
+    width, height = box["width"] - 58 - 66, box["height"] - 6 - 36
+    canvas.hover(position={"x": 58 + across * width, "y": 6 + (1 - up) * height})
+    return page.locator("#tip").inner_text().replace("−", "-")
