@@ -150,11 +150,11 @@ def rates(folder):
 
 
 def tclab(folder):
-    for seed in range(10):
-        errors = errors_after(Rig(Path(tempfile.mkdtemp(dir=folder))), hours=2, seed=seed)
-        print(
-            f"TCLab, seed {seed}: mean {statistics.mean(errors):+.2f} K, worst {max(map(abs, errors)):.2f} K"
-        )
+    """One of the preset's powers happens to hold 45 °C, so the other setpoints are the harder test."""
+    for seed, setpoint in enumerate([45, 45, 45, 45, 38, 50, 62]):
+        errors = errors_after(Rig(Path(tempfile.mkdtemp(dir=folder))), 2, seed, setpoint)
+        mean, worst = statistics.mean(errors), max(map(abs, errors))
+        print(f"TCLab at {setpoint} °C, seed {seed}: mean error {mean:+.2f} K, worst {worst:.2f} K")
 
 
 if __name__ == "__main__":

@@ -65,10 +65,10 @@ class _Pulser:
     def try_action(self, name: str, responses: dict[str, Response]) -> None:
         config, actuator = self._config, self._config.action[name]
         trace = Trace(config)
-        self._rest(trace, 0.0, stop=False)
+        self._rest(trace, 0.0)
         for value in values_to_try(actuator):
             self._drive(trace, name, value)
-            self._rest(trace, value - actuator.safe, stop=True)
+            self._rest(trace, value - actuator.safe)
             response = responses[name] = identify(trace, actuator.safe, config.loop.h, self._ticks)
             if response.stops is False:
                 raise Fault(
@@ -89,18 +89,18 @@ class _Pulser:
             applied = dict(zip(config.action, action, strict=True))
             self._driver.write(applied)
             self._signals.set_action(action)
-            trace.add(self._index, state, applied[name] - actuator.safe, 0.0)
+            trace.add(self._index, state, applied[name] - actuator.safe, value - actuator.safe, stopped=False)
 
-    def _rest(self, trace: Trace, stopped: float, stop: bool) -> None:
+    def _rest(self, trace: Trace, trial: float) -> None:
         dwell = max(actuator.dwell for actuator in self._config.action.values())
-        for tick in range(max(RESTS * self._ticks, round(stop * dwell / self._config.loop.h))):
+        for tick in range(max(RESTS * self._ticks, round(bool(trial) * dwell / self._config.loop.h))):
             state = self._sense()
             self._signals.set_action(self._guard.stop(self._time))
-            if stop and tick == 0:
+            if trial and tick == 0:
                 self._driver.make_safe()
             else:
                 self._driver.write(self._driver.rig.safe)
-            trace.add(self._index, state, 0.0, stopped)
+            trace.add(self._index, state, 0.0, trial, stopped=True)
 
     @property
     def _time(self) -> float:

@@ -1,9 +1,9 @@
 """What an action does to each state, from a few pulses.
 
 A rig goes on swinging or coasting after a pulse, so before and after cannot simply be compared. Each
-state's change in a tick is fitted by least squares to its own recent past, which explains such motion,
-and to the action some ticks earlier. One more term is the action that was last stopped: if the stop
-works, that explains nothing.
+state's change in a tick is fitted by least squares to the state and to its own last changes, which
+explain such motion, and to each value of the action some ticks earlier. One more term is the last value
+after its stop: if the stop works, that explains nothing.
 """
 
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ SURE = 5.0  # standard errors
 PAST = 2  # ticks of a state's own changes
 DEAD = 0.15  # of the action's usual effect: a value with less than this does nothing
 LINGERING = 0.7  # of the action's effect: with more than this left, it has not stopped
+EARLY = 0.25  # of the action's effect: with more than this a tick sooner, it begins there
 LONGEST_LAG = 50  # ticks
 
 
@@ -31,7 +32,7 @@ class Response:
 
 
 class Trace:
-    """Each tick's state, the action less its safe value, and the same of the action that was stopped."""
+    """Each tick: the state, the action and the value on trial (less the safe one), and if it is stopped."""
 
     def __init__(self, config: Config) -> None:
         self.names = list(config.state)
@@ -39,11 +40,11 @@ class Trace:
         self.ticks: list[int] = []
         self.rows: list[list[float]] = []
 
-    def add(self, tick: int, state: Array | None, action: float, stopped: float) -> None:
+    def add(self, tick: int, state: Array | None, action: float, trial: float, stopped: bool) -> None:
         unknown = [np.nan] * len(self.names)
         missed = tick - self.ticks[-1] - 1 if self.ticks else 0
-        self.rows += [[*unknown, *self.rows[-1][-2:]] for _ in range(missed)]
-        self.rows.append([*(unknown if state is None else state), action, stopped])
+        self.rows += [[*unknown, *self.rows[-1][-3:]] for _ in range(missed)]
+        self.rows.append([*(unknown if state is None else state), action, trial, stopped])
         self.ticks.append(tick)
 
 
@@ -53,23 +54,23 @@ class _Fit:
     errors: Array  # their standard errors
     residual: float
 
-    def is_sure(self, term: int) -> bool:
-        return bool(abs(self.effects[term]) > SURE * self.errors[term])
+    def clarity(self, term: int) -> float:
+        return float(abs(self.effects[term]) / self.errors[term])
 
     @property
-    def clarity(self) -> float:
-        return float(abs(self.effects[0]) / self.errors[0])
+    def clearest(self) -> int:
+        """Of the values' terms, which are all but the last."""
+        return max(range(len(self.effects) - 1), key=self.clarity)
 
 
 class _Model:
-    def __init__(self, values: Array, period: float) -> None:
+    """Of one state's change in a tick."""
+
+    def __init__(self, values: Array, period: float, levels: list[Array]) -> None:
         change = np.diff(values, append=np.nan)
-        level = [values - np.nanmean(values)]
-        if period:
-            change = (change + period / 2) % period - period / 2
-            level = [np.sin(2 * np.pi * values / period), np.cos(2 * np.pi * values / period)]
-        self._change = change
-        self._own = [np.ones_like(values), *level, *(_delayed(change, n + 1, np.nan) for n in range(PAST))]
+        self._change = (change + period / 2) % period - period / 2 if period else change
+        past = [_delayed(self._change, ticks + 1, np.nan) for ticks in range(PAST)]
+        self._own = [np.ones_like(values), *levels, *past]
 
     def fit(self, terms: list[Array], lag: int) -> _Fit:
         columns = np.column_stack([*(_delayed(term, lag, 0.0) for term in terms), *self._own])
@@ -87,35 +88,43 @@ class _Model:
         return _Fit(effects[: len(terms)], errors[: len(terms)], float(residual))
 
 
+def _levels(values: Array, period: float) -> list[Array]:
+    if period:
+        return [np.sin(2 * np.pi * values / period), np.cos(2 * np.pi * values / period)]
+    return [values - values[np.isfinite(values)].mean()]
+
+
 def _delayed(values: Array, ticks: int, before: float) -> Array:
     return np.concatenate([np.full(ticks, before), values])[: len(values)]
 
 
 def identify(trace: Trace, safe: float, h: float, pulse_ticks: int) -> Response:
-    *states, action, stopped = np.array(trace.rows).T
+    *states, action, trial, stopped = np.array(trace.rows).T
+    tried = [value for value in dict.fromkeys(trial.tolist()) if value]
+    terms = [*(action * (trial == value) for value in tried), stopped * trial * (trial == tried[-1])]
     found: dict[str, tuple[_Model, int, _Fit]] = {}
+    levels = [level for each in zip(states, trace.periods, strict=True) for level in _levels(*each)]
     for name, values, period in zip(trace.names, states, trace.periods, strict=True):
-        if np.isfinite(values).any():
-            model = _Model(values, period)
-            fits = [model.fit([action, stopped], lag) for lag in range(min(pulse_ticks, LONGEST_LAG))]
-            lag = min(range(len(fits)), key=lambda lag: fits[lag].residual)
-            if fits[lag].is_sure(0):
-                found[name] = model, lag, fits[lag]
+        model = _Model(values, period, levels)
+        fits = [model.fit(terms, lag) for lag in range(min(pulse_ticks, LONGEST_LAG))]
+        lag, fit = min(enumerate(fits), key=lambda each: each[1].residual)
+        if fit.clarity(fit.clearest) > SURE:
+            found[name] = model, lag, fit
     if not found:
         return Response()
 
-    model, lag, fit = max(found.values(), key=lambda entry: entry[2].clarity)
-    effect, lingering = fit.effects
-    # A position shows half of a push in the first tick, and the rest in the next.
-    if lag:
-        earlier = model.fit([action, _delayed(action, 1, 0.0), stopped], lag - 1)
-        is_earlier = earlier.is_sure(0) and earlier.effects[0] / effect > 0.25
-    tried = np.array([value for value in np.unique(stopped) if value])
-    each = model.fit([*(value * (action == value) for value in tried), stopped], lag)
-    gains = each.effects[: len(tried)] * np.sign(effect)
+    model, lag, fit = max(found.values(), key=lambda each: each[2].clarity(each[2].clearest))
+    gains = fit.effects / fit.effects[fit.clearest]
+    if lag:  # a position shows half of a push in the first tick, and the rest in the next
+        push = gains[:-1] @ np.array(terms[:-1])
+        both = model.fit([push, _delayed(push, 1, 0.0)], lag - 1)
+        if both.clarity(0) > SURE and both.effects[0] / fit.effects[fit.clearest] > EARLY:
+            lag -= 1
     return Response(
-        directions={name: int(np.sign(entry[2].effects[0])) for name, entry in found.items()},
-        delay=h * (lag - bool(lag and is_earlier)),
-        dead_zone=[round(float(value + safe), 12) for value in tried[gains < DEAD * gains.max()]],
-        stops=not (fit.is_sure(1) and lingering / effect > LINGERING),
+        directions={name: int(np.sign(each.effects[each.clearest])) for name, (_, _, each) in found.items()},
+        delay=h * lag,
+        dead_zone=sorted(
+            round(v + safe, 12) for v, gain in zip(tried, gains, strict=False) if abs(gain) < DEAD
+        ),
+        stops=not (fit.clarity(-1) > SURE and abs(gains[-2]) > DEAD and gains[-1] / gains[-2] > LINGERING),
     )

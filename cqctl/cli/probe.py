@@ -132,7 +132,7 @@ def _as_text(config: Config, findings: Findings, responses: dict[str, Response])
     rows |= {
         f"signal {name}": _spread_text(spread)
         for name, spread in findings.signals.items()
-        if spread != findings.fields.get(name)
+        if name not in findings.fields or spread.last != findings.fields[name].last
     }
     rows["interval" if findings.streams else "round trip"] = times
     rows["shortest h"] = f"{findings.shortest_h:g} s (loop.h = {config.loop.h:g})"
@@ -173,6 +173,6 @@ def _response_text(config: Config, name: str, response: Response) -> str:
     dead = ", ".join(f"{value:g}" for value in response.dead_zone)
     parts.append(f"dead zone: {dead} did nothing" if dead else "no dead zone")
     differs = abs(response.delay - config.action[name].delay) > config.loop.h / 2
-    parts.append(f"delay {response.delay:g} s" + differs * f" (set action.{name}.delay to that)")
+    parts.append(f"delay {response.delay:g} s" + differs * f" (action.{name}.delay differs)")
     parts.append("the stop works" if response.stops else "THE STOP DOES NOT WORK")
     return "; ".join(parts)

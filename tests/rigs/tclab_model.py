@@ -15,8 +15,8 @@ from tests.tables import merged, toml
 HOUR = 3600  # s
 
 
-def errors_after(rig, hours, seed=0):
-    """Learn from nothing; then the true temperature less 45 °C, at each tick of the next half hour."""
+def errors_after(rig, hours, seed=0, setpoint=45):
+    """Learn from nothing; then the true temperature less the setpoint, at each tick of the next half hour."""
     tables = read_tables(preset("tclab"))
     h, temperatures = tables["loop"]["h"], []
     random.seed(seed)  # the model's noise
@@ -38,6 +38,7 @@ def errors_after(rig, hours, seed=0):
     learning, judged = round(hours * HOUR / h), round(HOUR / 2 / h)
     with SerialDevice(rig.config.with_name("tty"), answer) as device:
         changes = {"loop": {"clock": "plant", "seed": seed}, "driver": {"port": device.port}}
+        changes["parameters"] = {"setpoint": setpoint}
         rig.config.write_text(toml(merged(tables, merged(TOLERANT, changes))))
         rig("run", "--steps", learning + judged)
-    return [temperature - 45 for temperature in temperatures[learning : learning + judged]]
+    return [temperature - setpoint for temperature in temperatures[learning : learning + judged]]

@@ -39,8 +39,9 @@ def test_direction_and_delay_are_found_on_a_swinging_pendulum(flaws, changes, de
 
 
 def test_a_dead_zone_and_a_reversed_sensor_show():
-    response = pulse("pendulum", {"dead_zone": 1.1}, signal={"speed": {"scale": -1}}).responses["torque"]
-    assert response.dead_zone == [-1, 1]
+    flaws = {"dead_zone": 1.1, "delay": 0.02, "noise": {"speed": 0.002}} | ENCODER
+    response = pulse("pendulum", flaws, signal={"speed": {"scale": -1}}).responses["torque"]
+    assert (response.dead_zone, response.delay) == ([-1, 1], 0.02)
     assert response.directions["speed"] == -1
 
 
