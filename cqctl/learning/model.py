@@ -26,7 +26,7 @@ GROWTH = 0.25  # refit when the samples since the last change have grown by this
 SURPRISES = 0.03  # or when this share of them are new and were predicted badly
 MOST_SEEN = 20_000  # caps both, so that a slow drift is still followed
 CLIMBS, MANY_CLIMBS = 8, 25  # steps up the evidence in a fit, and in one soon after a change
-SETTLING = 12  # samples after a change in which no error counts as an outlier or as another change
+SETTLING = 16  # samples after a change in which no error counts as an outlier or as another change
 
 
 class Model:

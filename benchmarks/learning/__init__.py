@@ -1,0 +1,1 @@
+"""How much plant time learning takes. See docs/learning.md."""

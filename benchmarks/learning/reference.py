@@ -1,0 +1,29 @@
+"""The true model's solution on the learner's grid, by value iteration that shares no code with the planner."""
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from benchmarks.learning.rig import greedy
+from cqctl.config.problem import problem_of
+from cqctl.config.reader import validate
+from cqctl.learning import sizing
+from cqctl.learning.policy import action_table
+from cqctl.learning.problem import Method
+
+
+def true_policy(tables, step):
+    """`step(states, action)` gives the successors and the costs, for a plant whose episodes do not end."""
+    problem = problem_of(validate(tables))
+    axes, nodes = problem.axes, sizing.nodes(problem, Method())
+    lines = [np.linspace(a.low, a.high, n, endpoint=not a.periodic) for a, n in zip(axes, nodes, strict=True)]
+    vertices = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
+    outcomes = [step(vertices.reshape(-1, len(axes)), action) for action in action_table(problem)]
+    successors, costs = (np.stack(part, axis=1) for part in zip(*outcomes, strict=True))
+    places = []
+    for i, (axis, line) in enumerate(zip(axes, lines, strict=True)):
+        place = (successors[..., i] - line[0]) / (line[1] - line[0])
+        places.append(place if axis.periodic else np.clip(place, 0, len(line) - 1))
+    gamma, q = np.exp(-problem.rho * problem.h), costs
+    for _ in range(round(10 / (1 - gamma))):
+        q = costs + gamma * map_coordinates(q.min(axis=1).reshape(nodes), places, order=1, mode="grid-wrap")
+    return greedy(problem, q.reshape(*nodes, -1))

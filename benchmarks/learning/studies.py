@@ -1,0 +1,125 @@
+"""What is learnt and how it is scored. No config here sets a key of [learning] or [exploration], or any nodes,
+except to run the plain update for comparison. Scores are of the frozen policy, and higher is better."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks.learning.reference import true_policy
+from benchmarks.learning.rig import tables_of
+from benchmarks.tasks import TASKS
+from cqctl.learning.discount import cost_weights
+from cqctl_sim import scores
+from cqctl_sim.plants import PLANTS
+from tests.tables import merged
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    tables: dict
+    score: Callable  # of a policy from states to actions
+    goal: Callable[[], float] | float
+    budget: int  # steps
+    change: Callable | None = None  # given the rig, changes the plant before the steps are counted
+
+
+def gym(env, budget, **changes):
+    task = TASKS[env]
+    return Study(env, tables_of(task.preset, **changes), task.score, task.threshold, budget)
+
+
+def simulated(title, name, goal, budget, **changes):
+    tables = tables_of(name, **changes)
+    plant, trial = PLANTS[name].changed(**tables["driver"].get("physics", {})), scores.TRIALS[name]
+
+    def score(policy):
+        def act(fields):
+            actions = policy(np.column_stack([fields[state] for state in tables["state"]]))
+            return dict(zip(tables["action"], actions.T, strict=True))
+
+        return scores.score(plant, act, tables["loop"]["h"]) * (1 if trial.higher_is_better else -1)
+
+    return Study(title, tables, score, goal, budget)
+
+
+def near_truth(study, step, share):
+    """The study, with a goal of at most `share` worse than the true model's solution."""
+    return replace(
+        study, goal=functools.cache(lambda: study.score(true_policy(study.tables, step)) * (1 + share))
+    )
+
+
+def plain(study, budget, nodes=None):
+    states = {name: {"nodes": nodes} for name in study.tables["state"]}
+    tables = merged(study.tables, {"learning": {"planning": False}, "state": states})
+    title = f"{study.title}, plain Kaczmarz" + (f" on {nodes}²" if nodes else "")
+    return replace(study, title=title, tables=tables, budget=budget)
+
+
+def pendulum(mass=1.0):
+    """In Pendulum-v1 the mass only divides the torque."""
+    task = TASKS["Pendulum-v1"]
+
+    def move(states, actions, rewards, terminated):
+        task.move(states, actions / mass, rewards, terminated)
+        rewards -= 0.001 * actions**2 * (1 - mass**-2)
+
+    changed = replace(task, move=move)
+
+    def step(states, action):
+        successors, rewards, _ = changed.step(states, action)
+        return successors, -rewards
+
+    study = replace(
+        gym(task.env, 1500), title="Pendulum-v1, within 3% of the true model's", score=changed.score
+    )
+    return near_truth(study, step, 0.03)
+
+
+def _add_mass(rig):
+    rig.run(400)
+    rig.driver.env.unwrapped.m = 1.3
+
+
+def oscillator(h, budget):
+    study = simulated(f"Oscillator, h = {h}", "oscillator", 0.0, budget, loop={"h": h})
+    plant, (w0, w1) = PLANTS["oscillator"], cost_weights(study.tables["objective"]["rho"], h)
+
+    def step(states, action):
+        before, after = plant.step(states, action, 0.0), plant.step(states, action, h)
+        return after[:, :2], w0 * before[:, -1] + w1 * after[:, -1]
+
+    return near_truth(study, step, 0.1)
+
+
+OBSERVED = {"cost": None, "cost_form": "interval"}
+OSCILLATORS = {"oscillator-0.1": oscillator(0.1, 15_000), "oscillator-0.01": oscillator(0.01, 60_000)}
+CONTACTS = {
+    "friction": simulated(
+        "Pendulum with dry friction", "pendulum", 100, 10_000, driver={"physics": {"dry_friction": 0.5}}
+    ),
+    "wall": simulated("Car on the hill with a wall", "car", 0.4, 10_000, driver={"physics": {"wall": 0.8}}),
+}
+STUDIES = {
+    "pendulum": gym("Pendulum-v1", 1500),
+    "pendulum-true": pendulum(),
+    "pendulum-observed": replace(
+        gym("Pendulum-v1", 3000, objective=OBSERVED), title="Pendulum-v1, cost observed"
+    ),
+    "mountaincar": gym("MountainCar-v0", 6000),
+    "cartpole": gym("CartPole-v1", 1500),
+    "acrobot": gym("Acrobot-v1", 20_000),
+    "swingup": simulated("Cart-pole swing-up", "cartpole", 100, 3400),
+    "mass": replace(pendulum(1.3), title="Pendulum-v1, after its mass grows by 30%", change=_add_mass),
+    **OSCILLATORS,
+    **{
+        f"{name}-plain-{nodes}": plain(study, 2_000_000, nodes)
+        for name, study in OSCILLATORS.items()
+        for nodes in (33, 65)
+    },
+    **CONTACTS,
+    **{f"{name}-plain": plain(study, 500_000) for name, study in CONTACTS.items()},
+}
