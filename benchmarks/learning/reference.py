@@ -1,4 +1,4 @@
-"""The true model's solution on the learner's grid, by value iteration that shares no code with the planner."""
+"""The true model's solution on the learner's grid, by value iteration apart from the planner's code."""
 
 import numpy as np
 from scipy.ndimage import map_coordinates

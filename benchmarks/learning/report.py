@@ -10,21 +10,18 @@ RESULTS = Path(__file__).parents[1] / "results" / "learning"
 
 def steps_to_goal(result):
     """For each seed: the first scored step at which it reached the goal."""
-    return [
-        next(
-            (n for n, score in zip(result["steps"], run["scores"], strict=True) if score >= result["goal"]),
-            math.inf,
-        )
-        for run in result["runs"]
-    ]
+    scores = np.array([run["scores"] for run in result["runs"]])
+    return np.where(scores >= result["goal"], result["steps"], math.inf).min(axis=1)
 
 
 def summary(result):
     reached, scores = steps_to_goal(result), np.array([run["scores"] for run in result["runs"]])
+    cpu = np.mean([run["cpu_s"] for run in result["runs"]])
     best, last = scores.max(axis=1), scores[:, -1]
     slip = np.max((best - last) / np.maximum(abs(best), 1e-12))
     return (
-        f"{result['title']}: {result['goal']:.4g} after {np.median(reached):g} steps (worst {max(reached):g}); "
+        f"{result['title']}: {result['goal']:.4g} after {np.median(reached):g} steps "
+        f"(worst {max(reached):g}); "
         f"after {result['steps'][-1]}: {np.median(last):.4g} (worst {last.min():.4g}), "
-        f"at most {slip:.1%} below its best; {np.mean([run['cpu_s'] for run in result['runs']]):.1f} s of CPU"
+        f"at most {slip:.1%} below its best; {cpu:.1f} s of CPU"
     )

@@ -1,4 +1,4 @@
-"""A config run in this process through the real controller and driver, so that it can be scored as it learns."""
+"""A config run in this process through the real controller and driver, to be scored as it learns."""
 
 import time
 

@@ -1,5 +1,7 @@
-"""What is learnt and how it is scored. No config here sets a key of [learning] or [exploration], or any nodes,
-except to run the plain update for comparison. Scores are of the frozen policy, and higher is better."""
+"""What is learnt and how it is scored. Scores are of the frozen policy, and higher is better.
+
+No config here sets nodes or a key of [learning] or [exploration], except to run the plain update.
+"""
 
 import functools
 from collections.abc import Callable
@@ -31,7 +33,7 @@ def gym(env, budget, **changes):
     return Study(env, tables_of(task.preset, **changes), task.score, task.threshold, budget)
 
 
-def simulated(title, name, goal, budget, **changes):
+def simulated(title, name, goal, budget, starts=None, **changes):
     tables = tables_of(name, **changes)
     plant, trial = PLANTS[name].changed(**tables["driver"].get("physics", {})), scores.TRIALS[name]
 
@@ -40,7 +42,9 @@ def simulated(title, name, goal, budget, **changes):
             actions = policy(np.column_stack([fields[state] for state in tables["state"]]))
             return dict(zip(tables["action"], actions.T, strict=True))
 
-        return scores.score(plant, act, tables["loop"]["h"]) * (1 if trial.higher_is_better else -1)
+        h = tables["loop"]["h"]
+        fields = scores.rollout(plant, act, trial.starts if starts is None else starts, h, trial.duration)
+        return np.mean(trial.measure(fields, h)) * (1 if trial.higher_is_better else -1)
 
     return Study(title, tables, score, goal, budget)
 
@@ -85,7 +89,10 @@ def _add_mass(rig):
 
 
 def oscillator(h, budget):
-    study = simulated(f"Oscillator, h = {h}", "oscillator", 0.0, budget, loop={"h": h})
+    starts = np.random.default_rng(1000).uniform(
+        size=(200, 2)
+    )  # with few, one on a watershed decides the score
+    study = simulated(f"Oscillator, h = {h}", "oscillator", 0.0, budget, starts, loop={"h": h})
     plant, (w0, w1) = PLANTS["oscillator"], cost_weights(study.tables["objective"]["rho"], h)
 
     def step(states, action):

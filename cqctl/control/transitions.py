@@ -44,6 +44,7 @@ class Transitions:
         # In each form a tick's cost is a weighted sum of the cost at its two ends.
         forms = {"rate": (w0, w1), "interval": (0.0, 1.0), "cumulative": (-self._span / h, self._span / h)}
         self._w0, self._w1 = forms[config.objective.cost_form]
+        self._is_rate = config.objective.cost_form == "rate"
         self._indices = {tuple(row): index for index, row in enumerate(agent.actions.tolist())}
         self._rows = list(agent.actions)
         self._start, self._mean = np.zeros_like(signals.state), np.zeros(len(config.action))
@@ -75,7 +76,8 @@ class Transitions:
                 action = self._mean
                 action[:] = [sum(column) / ticks for column in zip(*actions, strict=True)]
             index = index if self._teaches_q else -1
-            self._agent.update(self._start, index, action, self._cost, self._state, end, ticks)
+            rate = self._values[self._cost_slot] if self._is_rate else math.nan
+            self._agent.update(self._start, index, action, self._cost, self._state, end, ticks, rate)
         actions.clear()
 
     def leave(self, action: tuple[float, ...], decided: bool, cost: float, teaches_q: bool) -> None:

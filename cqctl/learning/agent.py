@@ -62,7 +62,7 @@ def _settings(problem: Problem, method: Method) -> NDArray[Any]:
     settings, (rate, duration, half_life) = boxed[0], PLANNED_JUMPS if method.planning else PLAIN_JUMPS
     settings["rule"] = online.RULES.index(method.update)
     settings["hold"], settings["interval"] = problem.hold, problem.h * problem.hold
-    settings["decay"] = problem.rho * problem.h
+    settings["rho"], settings["decay"] = problem.rho, problem.rho * problem.h
     settings["stride"] = sizing.stride(problem) if method.planning else 0
     settings["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
     settings["jump_rate"] = rate * problem.rho if method.jump_rate is None else method.jump_rate
@@ -103,7 +103,7 @@ class Agent:
         common = (self._grid, self._settings, self._boxed_counters, q, self._state, self._mesh)
         taught = (self.arrays["ring"], inputs, self.arrays.get("cells"), self._averages)
         self._choose = _bound(online.choose, (*common, self._explorer), True)
-        self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0)
+        self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0, 0.0)
         self._step = _bound(online.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
         self._start_planner()
 
@@ -126,13 +126,24 @@ class Agent:
         self._counters["jump_left"] = 0
 
     def update(
-        self, state: Floats, index: int, action: Floats, cost: float, successor: Floats, end: int, ticks: int
+        self,
+        state: Floats,
+        index: int,
+        action: Floats,
+        cost: float,
+        successor: Floats,
+        end: int,
+        ticks: int,
+        rate: float = math.nan,
     ) -> None:
-        """Learn from one transition and its discounted cost. With index -1, only the model learns."""
+        """Learn from one transition and its discounted cost. With index -1, only the model learns.
+
+        `rate` is g at the successor, where it is known: a sharper function to fit than its integral.
+        """
         fill(self._start, state)
         fill(self._action, action)
         fill(self._state, successor)
-        _checked(self._update(index, cost, end, ticks))
+        _checked(self._update(index, cost, end, ticks, rate))
 
     def begin(self, state: Floats) -> int:
         """Choose for an episode's first state."""

@@ -21,6 +21,7 @@ COUNTERS = np.dtype(
         ("tail", "i8"),
         ("window", "i8"),  # transitions averaged so far in the row at `head`
         ("lost", "i8"),  # transitions in a row that found the ring full
+        ("rates", "i8"),  # 1 if the samples' costs are rates at the successor, 0 if means over the interval
         ("steering", "i8"),  # 1 while the planner keeps Q up to date
         ("stored", "i8"),  # samples in the model's store
         ("seen", "i8"),  # samples since the plant or a parameter last changed

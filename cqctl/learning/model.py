@@ -23,7 +23,7 @@ from cqctl.learning.store import Store
 from cqctl.learning.watch import SMALL, WATCH, judge
 
 GROWTH = 0.25  # refit when the samples since the last change have grown by this share,
-SURPRISES = 0.03  # or when this share of them are new and were predicted badly
+SURPRISES = 0.06  # or when this share of them are new and were predicted badly
 MOST_SEEN = 20_000  # caps both, so that a slow drift is still followed
 CLIMBS, MANY_CLIMBS = 8, 25  # steps up the evidence in a fit, and in one soon after a change
 SETTLING = 16  # samples after a change in which no error counts as an outlier or as another change
@@ -42,6 +42,7 @@ class Model:
         self._grid, self._actions, self._counters = grid, actions, counters[0]
         self._ring, self._outlying = arrays["ring"], arrays["outlying"]
         self._scales = arrays["scales"]
+        self._ranges = np.array([(axis.low, axis.high) for axis in problem.axes]).T
         self._periodic = np.array([axis.periodic for axis in problem.axes])
         self._observed = layout.dims + (problem.cost is None)  # outputs that every sample carries
         self._features = features = make_features(problem)
@@ -57,6 +58,7 @@ class Model:
         self._explains = bind(explains, grid, self.objective, self.code, self._trial, 0)
         self._row, watches = np.zeros(layout.width), np.zeros(1, WATCH)
         self._watch, self._point = watches[0], watches[0]["point"][: len(features)]
+        self._arrival = np.zeros(layout.inputs)
         self._embed = bind(embed, features, self._row, self._point)
         self._judge = Job(
             judge, watches, self._fits, self._row, int((features["column"] < layout.dims).sum())
@@ -81,6 +83,9 @@ class Model:
         counters, row, store = self._counters, self._row, self._store
         row[:] = self._ring[counters["tail"] % len(self._ring)]
         row[self._layout.era] = counters["era"]
+        self._arrival[:] = row[: len(self._arrival)]
+        self._arrival[: self._layout.dims] += row[COST - self._layout.dims : COST]
+        self._embed(self._features, self._arrival, self._watch["arrival"])
         if row[samples.SUCCESS] or row[samples.FAILURE]:
             self._discount_known_end()
         self._embed(self._features, row, self._point)
@@ -103,9 +108,8 @@ class Model:
 
     def _discount_known_end(self) -> None:
         """An end that an expression explains says nothing about the ends that must be learnt."""
-        row, dims, era = self._row, self._layout.dims, self._layout.era
-        self._trial[:era] = row[:era]
-        self._trial[:dims] += row[COST - dims : COST]
+        row, era = self._row, self._layout.era
+        self._trial[:era] = self._arrival[:era]
         end = End.FAILURE if row[samples.FAILURE] else End.SUCCESS
         if self._explains(self._grid, self.objective, self.code, self._trial, end):
             row[samples.SUCCESS] = row[samples.FAILURE] = math.nan
@@ -155,7 +159,14 @@ class Model:
             outlying, residuals = self._outlying[output, keep], self._residuals[output, keep]
             relative = np.ones(len(outlying)) if is_end else noise[keep]
             yield from self._regressions[output].fit(
-                x[:, keep], y[keep], relative, store.priority[keep], outlying, live, residuals, climbs
+                (x if output < layout.dims else store.x_arrived[:, :count])[:, keep],
+                y[keep],
+                relative,
+                store.priority[keep],
+                outlying,
+                live,
+                residuals,
+                climbs,
             )
             self._residuals[output, keep] = residuals
             self._outlying[output, keep] = 1.0 if is_end else outlying
@@ -178,13 +189,13 @@ class Model:
         went_on = (rows[:, samples.SUCCESS] == 0) & (rows[:, samples.FAILURE] == 0)
         if not (ended == 1).any() or not went_on.any():
             return
-        least, most, arrived = np.full(dims, -math.inf), np.full(dims, math.inf), np.zeros((len(rows), dims))
+        box = np.repeat([[-math.inf], [math.inf]], dims, axis=1)
+        arrived = self._store.arrivals[: len(rows), :dims]
         for axis in np.flatnonzero(~self._periodic):
-            arrived[:, axis] = rows[:, axis] + rows[:, COST - dims + axis]
-            least[axis], most[axis] = arrived[went_on, axis].min(), arrived[went_on, axis].max()
+            box[:, axis] = arrived[went_on, axis].min(), arrived[went_on, axis].max()
             yield charge(25_000)
         which = np.flatnonzero(ended == 1)
-        below, above = find_thresholds(arrived[which[-200:]], least, most)
+        below, above = find_thresholds(arrived[which[-200:]], box, self._ranges)
         objective["below"][end, :dims], objective["above"][end, :dims] = below, above
         yield charge(40_000)
         ended[which[((arrived[which] < below) | (arrived[which] > above)).any(axis=1)]] = math.nan
@@ -205,7 +216,8 @@ class Model:
                 continue
             yield from fields.tabulate(output)
             keep = np.flatnonzero(self._usable[output, : len(rows)])
-            states, residuals = rows[keep, : layout.dims], self._residuals[output, keep]
+            inputs = rows if output < layout.dims else self._store.arrivals
+            states, residuals = inputs[keep, : layout.dims], self._residuals[output, keep]
             yield charge(15 * len(rows))
             yield from self._local.correct(output, states, indices[keep], residuals, SMALL / 3 * fit["unit"])
             if output < self._observed and fit["size"]:

@@ -12,6 +12,7 @@ from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import MAX_DIMS
 
 RATE = 0  # the cost's expression comes before those of End.SUCCESS and End.FAILURE
+FARTHEST = 256.0  # overshoots: a limit farther out is no risk
 OBJECTIVE = np.dtype(
     [
         ("start", "i8", 3),
@@ -74,22 +75,48 @@ def ending(grid: Record, objective: Record, code: NDArray[np.int32], frame: Floa
 
 
 @kernel
+def overshoot_risk(grid: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> float:
+    """The share of the way from the grid's edge to a failure beyond it that the frame's state has gone.
+
+    The grid clamps a successor, so without this its edge would be a wall to lean on.
+    """
+    risk = 0.0
+    for axis in range(grid.dims):
+        arrived = frame[axis]
+        edge = min(max(arrived, grid.low[axis]), grid.low[axis] + grid.span[axis])
+        factor = FARTHEST
+        while arrived != edge and factor > 1:
+            frame[axis] = edge + factor * (arrived - edge)
+            if ending(grid, objective, code, frame) != End.FAILURE:
+                break
+            factor /= 2
+            risk = max(risk, 0.7 / factor)
+        frame[axis] = arrived
+    return risk
+
+
+@kernel
 def explains(grids: Boxed, objectives: Boxed, code: NDArray[np.int32], frame: Floats, end: int) -> bool:
     """Whether the expression for this end holds at the frame's state."""
     wrap(grids[0], frame)
     return value(objectives[0], code, frame, end) != 0
 
 
-def find_thresholds(ended: Floats, least: Floats, most: Floats) -> tuple[Floats, Floats]:
+def find_thresholds(ended: Floats, went_on: Floats, ranges: Floats) -> tuple[Floats, Floats]:
     """Bounds on single axes that part states where episodes ended from the box where they went on.
 
     Most ends are such bounds, and a bound holds far from where it was met. The one that explains most comes
-    first, so that an axis which only happened to be extreme is not blamed.
+    first, so that an axis which only happened to be extreme is not blamed. It takes two ends, or one outside
+    the axis's range. Both boxes have a row of lower and a row of upper edges.
     """
-    signed, edges = np.hstack([-ended, ended]), np.concatenate([-least, most])
+    signed, sign = np.hstack([-ended, ended]), np.array([[-1], [1]])
+    edges, limits = (sign * went_on).ravel(), (sign * ranges).ravel()
     bounds = np.full(len(edges), math.inf)
-    while (votes := (past := signed > edges).sum(axis=0)).max() >= 2:
+    while True:
+        past = signed > edges
+        votes = (past * (1 + (signed > limits))).sum(axis=0)
         side = votes.argmax()
+        if votes[side] < 2:
+            return -bounds[: ended.shape[1]], bounds[ended.shape[1] :]
         bounds[side] = (edges[side] + signed[past[:, side], side].min()) / 2
         signed = signed[~past[:, side]]
-    return -bounds[: len(least)], bounds[len(least) :]

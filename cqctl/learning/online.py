@@ -30,6 +30,7 @@ SETTINGS = np.dtype(
         ("rule", "i8"),
         ("hold", "i8"),
         ("interval", "f8"),  # seconds a decision
+        ("rho", "f8"),
         ("decay", "f8"),  # ρh
         ("failure_cost", "f8"),
         ("jump_rate", "f8"),
@@ -102,6 +103,7 @@ def update(
     cost: float,
     end: int,
     ticks: int,
+    rate: float,
 ) -> int:
     """`inputs` holds the state that the transition left, the action and the parameters."""
     grid, settings, counters = grids[0], all_settings[0], all_counters[0]
@@ -113,9 +115,9 @@ def update(
     counters.updates += 1
     widen(counters, cost / lost)
     if settings.stride > 0:
-        record(
-            grid, counters, ring, settings.stride, inputs, successor, settings.hold / ticks, cost / lost, end
-        )
+        counters.rates = math.isfinite(4 * rate / settings.rho)
+        sampled = rate / settings.rho if counters.rates else cost / lost
+        record(grid, counters, ring, settings.stride, inputs, successor, settings.hold / ticks, sampled, end)
         if counters.lost > len(ring):
             counters.steering = 0
     # One sample would overwrite what the planner found from all of them, so it teaches Q only in its absence.
@@ -197,7 +199,7 @@ def step(
     chosen, hold = settings[0].chosen, settings[0].hold
     settings[0].chosen = -1  # nothing is learnt across a refusal
     common = (grids, settings, counters, q, state, mesh)
-    if chosen >= 0 and update(*common, ring, inputs, cells, averages, chosen, cost, end, hold) < 0:
+    if chosen >= 0 and update(*common, ring, inputs, cells, averages, chosen, cost, end, hold, np.nan) < 0:
         return REFUSED
     index = choose(*common, explorer, True)
     if index != REFUSED and end == End.NONE:

@@ -9,7 +9,7 @@ from cqctl.learning.problem import Axis, Method, Problem
 MAX_DIMS = 6
 
 # Vertices of a default grid, by dimension. The plain updates must visit every one, so they get fewer.
-PLANNED_VERTICES = (513, 97**2, 37**3, 120_000, 200_000, 300_000)
+PLANNED_VERTICES = (513, 97**2, 37**3, 200_000, 250_000, 300_000)
 PLAIN_VERTICES = (65, 33**2, 15**3, 9**4, 7**5, 5**6)
 MOST_VALUES = 1_500_000  # vertices times actions in a default grid
 PERIODIC_SHARE = 1.6  # a whole turn holds more detail than a range chosen to fit

@@ -61,11 +61,15 @@ class Store:
         self.rows = arrays["samples"]
         self.gaps = arrays["gaps"]  # each sample's distance from its nearest neighbour when it came
         self.x = np.zeros((len(features), SAMPLES))  # the features, one column a sample
+        # The same with the successor for the state. Costs and ends are simpler functions of these.
+        layout = Layout.of(problem)
+        self.arrivals, self.x_arrived = np.zeros((SAMPLES, layout.inputs)), np.zeros_like(self.x)
         self.priority = np.zeros(0)
-        context = Layout.of(problem).parameters
+        self._dims, context = layout.dims, layout.parameters
         self.placing = int((features["column"] < context).sum())  # how many features those are
         self._counters, self._places, self._distances = counters, self.x[: self.placing], np.zeros(SAMPLES)
         self._embed = Job(embed_rows, features, self.rows, self.x)
+        self._embed_arrivals = Job(embed_rows, features, self.arrivals, self.x_arrived)
         self._measure = bind(_measure, self._places, self._distances, self._distances)
         fixed = (grid, context, float(HEAVIEST * stride(problem)))
         self._merge = functools.partial(bind(_merge, *fixed, self.rows[0], self.rows[0]), *fixed)
@@ -75,6 +79,13 @@ class Store:
 
     def embed(self) -> Work:
         yield from self._embed(len(self), 10 * len(self.x))
+        rows, arrivals = self.rows[: len(self)], self.arrivals[: len(self)]
+        for column in range(arrivals.shape[1]):
+            arrivals[:, column] = rows[:, column] + (
+                rows[:, COST - self._dims + column] if column < self._dims else 0
+            )
+            yield charge(3 * len(rows))
+        yield from self._embed_arrivals(len(self), 10 * len(self.x))
 
     def add(self, row: Floats, point: Floats, expected: bool) -> int:
         """Return the slot that the sample went to, or -1 if it was averaged into its twin.

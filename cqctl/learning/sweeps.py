@@ -13,7 +13,7 @@ from cqctl.jit import inlined, kernel
 from cqctl.learning.counters import end_value, widen
 from cqctl.learning.diagonal import CURVATURE, best_mirror
 from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
-from cqctl.learning.objective import RATE, ending, has, value, wrap
+from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
 from cqctl.learning.problem import End
 from cqctl.learning.samples import REACH
 from cqctl.learning.sizing import MAX_DIMS
@@ -41,7 +41,7 @@ PLAN = np.dtype(
         ("origin", "f8"),  # changes are relative to V's height above this,
         ("floor", "f8"),  # plus this
         ("state", "f8", MAX_DIMS),
-        ("step", "f8", MAX_DIMS + 3),
+        ("step", "f8", MAX_DIMS),
         ("curvature", CURVATURE),
     ]
 )
@@ -97,22 +97,23 @@ def _stride(grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int
 def _step(
     grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int, action: int, stride: float
 ) -> None:
-    """The outputs for one decision of the step, by the midpoint rule: as a row of samples averages them."""
-    for output in range(len(fields)):
-        plan.step[output] = fields[output, vertex, action]
+    """The displacement in each decision of the step, by the midpoint rule: as a sample averages it."""
+    for axis in range(grid.dims):
+        plan.step[axis] = fields[axis, vertex, action]
     if stride > 1:
         for axis in range(grid.dims):
             plan.step[axis] = plan.state[axis] + (stride - 1) / 2 * plan.step[axis]
         locate(grid, plan.step)
-        for output in range(len(fields)):
-            if output <= grid.dims or plan.learnt[output - grid.dims]:
-                plan.step[output] = blend(grid, fields[output], action)
+        for axis in range(grid.dims):
+            plan.step[axis] = blend(grid, fields[axis], action)
 
 
 @inlined
-def _hazard(plan: Record, dims: int, end: int) -> float:
-    """Regression blurs a rare event, so sharpen it again."""
-    return min(max((float(plan.step[dims + end]) - 0.1) / 0.5, 0.0), 1.0) if plan.learnt[end] else 0.0
+def _hazard(grid: Record, plan: Record, fields: NDArray[np.float32], action: int, end: int) -> float:
+    """The chance of a learnt end at the located point. Regression blurs a rare event, so sharpen it again."""
+    if not plan.learnt[end]:
+        return 0.0
+    return min(max((blend(grid, fields[grid.dims + end], action) - 0.1) / 0.5, 0.0), 1.0)
 
 
 @inlined
@@ -148,20 +149,24 @@ def link(
         stride = _stride(grid, plan, fields, vertex)
         mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
         lost = -math.expm1(-plan.decay * stride)  # 1 - γ
+        known = has(objective, RATE)
+        late = plan.late if known or counters.rates else (stride + 1) / (2 * stride)
         for action in range(len(actions)):
             _step(grid, plan, fields, vertex, action, stride)
             for axis in range(dims):
                 frame[axis] = plan.state[axis] + stride * plan.step[axis]
             wrap(grid, frame)
             _act(frame, dims, actions[action])
-            cost = _within(counters, plan.step[dims])
-            if has(objective, RATE):
-                cost = _within(counters, fields[dims, vertex, action])
-                cost += plan.late * (_within(counters, _cost(plan, objective, code, frame)) - cost)
-            end = ending(grid, objective, code, frame)
-            fails = 1.0 if end == End.FAILURE else _hazard(plan, dims, 2)
-            succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(plan, dims, 1))
             locate_mirrored(grid, frame, mirror)
+            arrived = _cost(plan, objective, code, frame) if known else blend(grid, fields[dims], action)
+            cost = (1 - late) * _within(counters, fields[dims, vertex, action]) + late * _within(
+                counters, arrived
+            )
+            end = ending(grid, objective, code, frame)
+            fails = 1.0 if end == End.FAILURE else _hazard(grid, plan, fields, action, 2)
+            if end == End.NONE:
+                fails = max(fails, overshoot_risk(grid, objective, code, frame))
+            succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(grid, plan, fields, action, 1))
             row = links[vertex, action]
             scale = _connect(grid, vertex, (1 - lost) * (1 - fails - succeeds), corners[vertex, action], row)
             # The explorer takes an unknown place to be cheap, or dear where a limit is near.

@@ -26,6 +26,7 @@ OUTPUTS = MAX_DIMS + 1
 WATCH = np.dtype(
     [
         ("point", "f8", FEATURES),  # of the sample in hand
+        ("arrival", "f8", FEATURES),  # the same with its successor
         ("last", "f8", FEATURES),
         ("news", "i8"),  # whether the sample in hand calls for a new fit
         ("since", "f8"),  # after an alarm, the serial of the first sample of its run; else -1
@@ -76,7 +77,7 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
         if fit.unit == 0:
             watch.news |= abs(observed - fit.mean) > 1e-6 * abs(fit.mean)
             continue
-        mean, weights, left = predict(fit, watch.point)
+        mean, weights, left = predict(fit, watch.point if output < len(fits) - 3 else watch.arrival)
         squared = ((observed - fit.mean) / fit.unit - mean) ** 2
         doubt, noise = weights + left + SMALL**2, fit.variance[NOISE] / row[COUNT]
         surprise = squared > SURPRISE * (doubt + noise)

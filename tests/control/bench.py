@@ -36,12 +36,12 @@ class WatchedAgent(Agent):
         own = super().choose(state, explore)
         return own if self.wish is None else self.actions.tolist().index(self.wish)
 
-    def update(self, state, index, action, cost, successor, end, ticks):
+    def update(self, state, index, action, cost, successor, end, ticks, rate):
         assert index < 0 or self.actions[index].tolist() == action.tolist()
         self.lessons.append(
             Lesson(state.tolist(), action.tolist(), index >= 0, cost, successor.tolist(), end, ticks)
         )
-        super().update(state, index, action, cost, successor, end, ticks)
+        super().update(state, index, action, cost, successor, end, ticks, rate)
 
     def cancel_jump(self):
         self.cancelled += 1
