@@ -105,9 +105,12 @@ class Agent:
         self._choose = _bound(online.choose, (*common, self._explorer), True)
         self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0, 0.0)
         self._step = _bound(online.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
+        self._planner: Planner | None
+        self._worker: Planner | Refiner | None
         self._start_planner()
 
     def _start_planner(self) -> None:
+        self._worker = self._planner = None  # let go of the old one's tables first
         shared = (self.arrays, self._boxed_counters, self._explorer, self._parameters)
         self._planner = Planner(self.problem, self._grid, *shared) if self._planning else None
         self._refiner = Refiner(self.problem, self._method, self.arrays) if self._mesh else None

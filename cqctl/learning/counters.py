@@ -6,6 +6,8 @@ from cqctl.jit import inlined
 from cqctl.learning.grid import Record
 from cqctl.learning.problem import End
 
+HUGE = 1e30  # no value is greater, so that the planner can keep them in single precision
+
 COUNTERS = np.dtype(
     [
         ("random", "u8"),
@@ -44,6 +46,11 @@ def uniform(counters: Record) -> float:
 
 
 @inlined
+def capped(value: float) -> float:
+    return min(max(value, -HUGE), HUGE)
+
+
+@inlined
 def widen(counters: Record, value: float) -> None:
     counters.low = min(counters.low, value)
     counters.high = max(counters.high, value)
@@ -55,6 +62,6 @@ def end_value(counters: Record, end: int, failure_cost: float) -> float:
     if end == End.SUCCESS:
         return float(counters.low)
     if not np.isnan(failure_cost):
-        return failure_cost
+        return capped(failure_cost)
     spread = counters.high - counters.low
     return float(counters.high + (spread if spread > 0 else 1.0))

@@ -12,7 +12,7 @@ from cqctl.jit import inlined, kernel
 from cqctl.learning.adaptive.estimate import note
 from cqctl.learning.adaptive.ifapp import Averages, average
 from cqctl.learning.adaptive.mesh import Mesh, find, heaviest
-from cqctl.learning.counters import end_value, uniform, widen
+from cqctl.learning.counters import HUGE, capped, end_value, uniform, widen
 from cqctl.learning.grid import Boxed, Floats, Record, blend
 from cqctl.learning.policy import greedy
 from cqctl.learning.problem import End
@@ -108,15 +108,16 @@ def update(
     """`inputs` holds the state that the transition left, the action and the parameters."""
     grid, settings, counters = grids[0], all_settings[0], all_counters[0]
     lost = -math.expm1(-settings.decay * ticks)  # 1 - γ
-    if not (_finite(inputs) and _finite(successor) and math.isfinite(4 * cost / lost)):
+    if not (_finite(inputs) and _finite(successor) and math.isfinite(cost)):
         return REFUSED
     if not (-1 <= index < q.shape[1] and End.NONE <= end <= End.FAILURE and ticks > 0):
         return REFUSED
     counters.updates += 1
+    cost = min(max(cost, -HUGE * lost), HUGE * lost)
     widen(counters, cost / lost)
     if settings.stride > 0:
-        counters.rates = math.isfinite(4 * rate / settings.rho)
-        sampled = rate / settings.rho if counters.rates else cost / lost
+        counters.rates = math.isfinite(rate)
+        sampled = capped(rate / settings.rho) if counters.rates else cost / lost
         record(grid, counters, ring, settings.stride, inputs, successor, settings.hold / ticks, sampled, end)
         if counters.lost > len(ring):
             counters.steering = 0

@@ -16,6 +16,7 @@ from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
 
 SUBSET = 160  # samples whose evidence chooses the scales
 TOLERANCE = 0.1  # variance left out by the centres, in noise variances
+WILDEST = 20.0  # residual that is passed on, for an output of unit size
 TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
 
 # The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
@@ -252,7 +253,10 @@ class Regression:
         Updates `outlying`, the further factor on it, and fills `residual`. Only `live` features vary.
         """
         bench, fit, count = self._bench, self._fit, len(y)
-        fit["features"], fit["mean"], fit["unit"] = len(x), y.mean(), y.std()
+        trust = 1 / outlying
+        trust /= trust.sum()
+        fit["features"], fit["mean"] = len(x), (trust * y).sum()
+        fit["unit"] = np.sqrt((trust * (y - fit["mean"]) ** 2).sum())
         if fit["unit"] <= 1e-9 * abs(fit["mean"]):
             fit["size"], fit["unit"], residual[:] = 0, 0.0, 0.0
             yield charge(15_000)
@@ -276,7 +280,7 @@ class Regression:
         yield from self._weights(size, 50)
         yield from self._leave_out(count, prediction_ns(size))
         outlying[:] = excess(bench["error"][:count], bench["doubt"][:count], noise)
-        residual[:] = bench["y"][:count] * fit["unit"]
+        residual[:] = bench["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
         yield charge(10_000)
 
     def _load(self, x: Floats, y: Floats, noise: Floats) -> Work:

@@ -59,6 +59,18 @@ def _beyond_reach(grid: Record, row: Floats, state: Floats) -> bool:
 
 
 @inlined
+def _astray(grid: Record, state: Floats) -> bool:
+    """Over a whole range outside the grid, a sample is a glitch or says nothing about it."""
+    for axis in range(grid.dims):
+        if (
+            abs(difference(grid, axis, state[axis], grid.low[axis] + grid.span[axis] / 2))
+            > 1.5 * grid.span[axis]
+        ):
+            return True
+    return False
+
+
+@inlined
 def record(
     grid: Record,
     counters: Record,
@@ -71,6 +83,8 @@ def record(
     end: int,
 ) -> None:
     """Add a transition to the open row. `stretch` scales one that was cut short to a whole decision."""
+    if _astray(grid, inputs) or _astray(grid, successor):
+        return
     if counters.window > 0 and (
         end != End.NONE or _beyond_reach(grid, ring[counters.head % len(ring)], inputs)
     ):

@@ -53,6 +53,12 @@ def stride(problem: Problem) -> int:
 
 def memory(problem: Problem, method: Method) -> int:
     """Bytes that an Agent holds."""
-    values = math.prod(nodes(problem, method)) * action_count(problem)
-    extra = adaptive.memory(problem.axes, nodes(problem, method), action_count(problem), method)
-    return extra + values * (8 + method.planning * (40 + 12 * len(problem.axes)))
+    counts, actions, dims = nodes(problem, method), action_count(problem), len(problem.axes)
+    vertices = math.prod(counts)
+    total = 8 * vertices * actions + adaptive.memory(problem.axes, counts, actions, method)
+    if method.planning:
+        # The explorer's Q, the links and the fields; the two V; the local correction; the regressions.
+        total += vertices * actions * (40 + 12 * dims) + 16 * vertices
+        total += 16 * actions * (min(vertices, LEVEL_VERTICES[-1]) + CENTRES)
+        total += 8 * CENTRES * (SAMPLES + 2 * CENTRES * (dims + 4))
+    return total

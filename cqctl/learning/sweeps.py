@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.counters import end_value, widen
+from cqctl.learning.counters import HUGE, end_value, widen
 from cqctl.learning.diagonal import CURVATURE, best_mirror
 from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
 from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
@@ -19,7 +19,6 @@ from cqctl.learning.samples import REACH
 from cqctl.learning.sizing import MAX_DIMS
 
 MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
-HUGE = 1e30  # within single precision
 
 # The columns of a link after its weights, counted from the end.
 COST, EXPLORING, STAY = range(-3, 0)

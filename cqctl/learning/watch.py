@@ -74,7 +74,7 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
     for output in range(start, stop):
         fit, observed = fits[output], row[COST - len(fits) + 3 + output]
         watch.outlying[output] = 1.0
-        if fit.unit == 0:
+        if fit.unit == 0 or np.isnan(observed):
             watch.news |= abs(observed - fit.mean) > 1e-6 * abs(fit.mean)
             continue
         mean, weights, left = predict(fit, watch.point if output < len(fits) - 3 else watch.arrival)
