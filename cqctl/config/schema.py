@@ -24,7 +24,7 @@ def _name(text: str) -> str:
 
 def _expression(text: str) -> str:
     syntax.parse(text)
-    return " ".join(text.split())
+    return syntax.one_line(text)
 
 
 def _as_text(value: object) -> object:

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import warnings
 from collections.abc import Mapping
 
@@ -27,13 +28,18 @@ _ALLOWED = (
 _MEANT = {ast.BitXor: "**", ast.BitAnd: "and", ast.BitOr: "or", ast.Invert: "not"}
 
 
+def one_line(text: str) -> str:
+    """Comments go first: once the lines are joined, one would swallow the rest of a limit."""
+    return " ".join(re.sub(r"#.*", "", text).split())
+
+
 def parse(text: str) -> ast.expr:
     """The expression's tree. Raises ValueError with a reason for the user."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the expression is longer than {MAX_LENGTH} characters")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(text.split()), mode="eval").body
+            tree = ast.parse(one_line(text), mode="eval").body
     except SyntaxError as error:
         raise ValueError(f"cannot read {text!r}: {error.msg}") from None
     except (RecursionError, MemoryError):

@@ -36,8 +36,9 @@ def test_a_plant_that_resets_itself_is_answered_with_the_safe_action():
     assert len(bench.lessons) == 2
 
 
-def test_a_time_limit_keeps_the_successors_value():
-    bench = Bench(episode={"time_limit": 0.06}, can_reset=True)
+@pytest.mark.parametrize("h", [0.0005, 0.02])
+def test_a_time_limit_keeps_the_successors_value(h):
+    bench = Bench(loop={"h": h}, episode={"time_limit": 3 * h}, can_reset=True)
     assert bench.ticks(8, x=0, wish=1) == [1, 1, 1, "reset"] * 2
     assert [lesson.end for lesson in bench.lessons] == [End.NONE] * 6
 
@@ -65,6 +66,14 @@ def test_without_a_reset_the_baseline_leads_out_of_a_failure():
     assert bench.counts["failures"] == 1
 
 
+@pytest.mark.parametrize(("baseline", "ticks"), [(None, 50), (HOME, 3000)])
+def test_a_failure_that_stays_is_a_fault_soon_unless_a_baseline_is_at_work(baseline, ticks):
+    bench = Bench(episode=ENDS, baseline=baseline)
+    bench.ticks(ticks, x=-1)
+    assert bench.fault is None
+    assert "safe" in bench.ticks(3, x=-1)
+
+
 @pytest.mark.parametrize("can_reset", [True, False])
 @pytest.mark.parametrize("offset", [{"x": -3}, {"x": 0, "terminated": 1}])
 def test_episodes_that_all_end_at_once_halt_and_keep_q(can_reset, offset):
@@ -75,6 +84,9 @@ def test_episodes_that_all_end_at_once_halt_and_keep_q(can_reset, offset):
     assert set(bench.ticks(60, offset, wish=1)) <= {"reset", "safe", 0}
     assert "offsets" in bench.fault
     assert (bench.agent.q == q).all()
+    bench.controller.arm()
+    bench.tick(offset)
+    assert bench.fault is None
 
 
 def test_a_start_within_an_end_now_and_then_is_no_fault():
@@ -93,11 +105,12 @@ def test_a_reset_waits_until_the_rig_has_stayed_at_rest_and_clears_the_filters()
     assert bench.signal("speed") == 0
 
 
+@pytest.mark.parametrize("terminated", [0, 1])
 @pytest.mark.parametrize("can_reset", [True, False])
-def test_a_reset_times_out(can_reset):
+def test_a_reset_times_out(can_reset, terminated):
     bench = Bench(episode=ENDS | {"settled": "x == 0", "reset_timeout": 1}, can_reset=can_reset)
     bench.tick(x=0.5)
-    bench.ticks(51, x=-1)
+    bench.ticks(51, x=-1, terminated=terminated)
     assert bench.fault is None
     assert bench.tick(x=-1) == "safe"
     assert "reset_timeout" in bench.fault

@@ -114,6 +114,11 @@ def test_a_trip_acts_although_another_signal_is_bad():
     assert bench.tick(x=math.nan, heat=90) == "safe"
 
 
+def test_a_comment_hides_no_part_of_a_limit():
+    bench = Bench(limits={"trip": "x > 2  # the right end\n or x < -2  # the left"})
+    assert bench.tick(x=-3) == "safe"
+
+
 def test_a_reading_outside_valid_trips_nothing():
     bench = Bench(signal={"x": {"valid": [-5, 5]}}, limits={"trip": "x > 2"})
     bench.tick(x=0, wish=1)
@@ -169,6 +174,14 @@ def test_a_recovery_that_interrupts_a_reset_does_not_wait_for_the_dwell():
 def test_without_a_baseline_recovery_is_a_stop():
     bench = Bench(action={"u": {"dwell": 30, "slew": 25}}, limits=RECOVER)
     assert [bench.tick(x=x, wish=1) for x in (0.7, 0.7, 0.9)] == [0.5, 1, 0]
+
+
+def test_arm_forgets_a_recovery_that_was_under_way():
+    bench = Bench(limits=RECOVER, baseline=BRAKE)
+    bench.tick(x=0.9)
+    bench.controller.stop()
+    bench.controller.arm()
+    assert bench.tick(x=0.7, wish=1) == 1
 
 
 def test_a_recovery_times_out():
