@@ -118,6 +118,15 @@ def test_after_a_spoilt_answer_no_reading_lands_in_the_wrong_field(device, victi
             driver.write(driver.rig.safe)
 
 
+def test_a_link_with_little_time_to_spare_gets_back_in_step(device):
+    device.answer = lambda command: time.sleep(0.1) or thermometer(command)
+    poll = [{"send": "T1", "fields": ["x"]}, {"send": "T2", "fields": ["y"]}]
+    with connect(device, POLLED, poll=poll, reply="none", on_start="ON") as driver:
+        good_sample(driver)
+        driver.start()
+        wait_for(lambda: read(driver, 0.3) == {"x": 23.5, "y": 23.5})
+
+
 def test_an_undeclared_acknowledgement_is_no_measurement(device):
     device.answer = thermometer
     with connect(device, POLLED, reply="none") as driver:

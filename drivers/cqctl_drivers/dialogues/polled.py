@@ -49,6 +49,7 @@ class Polled(Scripted):
         self._state = state
         self._deadline = 0.0
         self._overdue = False
+        self._multiline = False  # some answer has had a value on each line
         self._quickest: float | None = None  # s from a request to its answer
 
     def restart(self) -> None:
@@ -72,6 +73,7 @@ class Polled(Scripted):
         if not self.wall:
             return self.pending()
         self._round = None
+        self._doubt |= self._multiline  # its lines cannot be counted as one answer
         return self.failure()
 
     def write(self, action: Action) -> None:
@@ -114,9 +116,7 @@ class Polled(Scripted):
             self._acted = False
             state = yield from self._answer(self._state)
             if state is None and not self.wall:  # mere silence would hide that a step is missing
-                self.blame(
-                    "The answer to an action was lost; raise driver.timeout if the plant is just slow."
-                )
+                self.blame("An action got no answer; raise driver.timeout if the plant is just slow.")
             return state
         yield from self._catch_up()
         if self._state and not self._questions:
@@ -159,19 +159,14 @@ class Polled(Scripted):
             self.owed = max(0, self.owed - len(messages))
 
     def _reject_unasked(self, message: bytes) -> None:
-        decoder = self._state or self._questions[0].decoder
-        try:
-            decoder.decode(message)
-        except Malformed as error:
-            self.reject_message(message, error)
-        else:
+        column: list[float] = []
+        if self._decode(self._state or self._questions[0].decoder, message, column) is not None or column:
             self.reject(Drop.STALE, 'An answer came unasked; does the plant need reply = "ack"?')
             self._doubt = True
 
     def _answer(self, decoder: Decoder) -> Waiting[dict[str, float] | None]:
         """The last of the answers owed. Warnings around it are passed over."""
-        doubt, self._doubt = self._doubt, True  # it stays so if we are cut short
-        answer, count = None, 0
+        answer, count, hurried = None, 0, False
         column: list[float] = []
         until = self.active_at + self.patience
         while messages := (yield from self._listen(until)):
@@ -181,12 +176,18 @@ class Polled(Scripted):
                     answer, count = values, count + 1
             self.active_at = monotonic()
             self.owed = max(0, self.owed - len(messages))
-            if doubt and count > before:
-                until = self.active_at + self._silence()
-            elif self.active_at >= until or (not self.owed and not doubt and (count or self.link.paired)):
+            if self._doubt and count > before:
+                silence = self._silence()
+                hurried = silence is None
+                until = self._deadline if silence is None else self.active_at + silence
+            elif self.active_at >= until or (not (self.owed or self._doubt) and (count or self.link.paired)):
                 break
         self.owed = 0
-        self._doubt = not count or (count > 1 and not doubt and self._state is None)
+        self._multiline |= len(column) > 1
+        self._doubt = not count or (count > 1 and not self._doubt and self._state is None)
+        if hurried:
+            self.blame("The link needed a tick to get back in step.")
+            return None
         return answer
 
     def _decode(self, decoder: Decoder, message: bytes, column: list[float]) -> dict[str, float] | None:
@@ -202,10 +203,12 @@ class Polled(Scripted):
             self.reject_message(message, error)
             return None
 
-    def _silence(self) -> float:
-        """Long enough for a busy device's next answer, and short enough to leave time for the rest."""
-        share = (self._deadline - monotonic()) / (len(self._questions) + 1) if self.wall else LONGEST_SILENCE
-        return min(LONGEST_SILENCE, max(share, 1.5 * (self._quickest or 0.0)))
+    def _silence(self) -> float | None:
+        """How long to listen for a later answer. None if that leaves no time for the rest of this tick."""
+        share = (self._deadline - monotonic()) / (len(self._questions) + 1)
+        if not self.wall or share >= LONGEST_SILENCE:
+            return LONGEST_SILENCE
+        return share if share >= 1.5 * (self._quickest or 0.0) else None
 
     def _listen(self, until: float) -> Waiting[list[bytes]]:
         """The next messages, or none if `until` passes first."""

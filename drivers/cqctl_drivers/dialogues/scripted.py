@@ -34,21 +34,13 @@ class Scripted(Dialogue):
         return sent
 
     def start(self) -> None:
-        self.command(self.script.on_start)
+        if self.script.on_start:
+            self.say(self.script.on_start)
+            self.after_commands()
 
     def reset(self) -> bool:
         self.say(self.script.on_reset)
         return bool(self.script.on_reset)
-
-    def greet(self, deadline: float) -> None:
-        self.greeted = self.command(self.script.on_connect, deadline)
-
-    def command(self, commands: list[bytes], deadline: float = 0.0) -> bool:
-        if not commands:
-            return True
-        sent = self.say(commands, deadline)
-        self.after_commands()
-        return sent
 
     def say(self, commands: list[bytes], deadline: float = 0.0) -> bool:
         for command in commands:

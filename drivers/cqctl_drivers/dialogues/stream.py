@@ -32,7 +32,7 @@ class Stream(Scripted):
 
     def read(self, deadline: float) -> Sample | BadSample:
         if not self.greeted:
-            self.greet(deadline)
+            self._greet(deadline)
         if self.wall:
             self._drain(deadline)
         while not self._samples:
@@ -53,11 +53,11 @@ class Stream(Scripted):
         self.owed = min(self.owed, LAST)  # or acknowledgements that never came would excuse noise for ever
         super().write(action)
 
-    def greet(self, deadline: float) -> None:
+    def _greet(self, deadline: float) -> None:
         for message in self.link.greeting:
             with contextlib.suppress(Malformed):
                 self._decoder.decode(message)  # it may be the header
-        super().greet(deadline)
+        self.greeted = self.say(self.script.on_connect, deadline)
 
     def pause(self, until: float) -> None:
         """Acknowledgements are lost among the samples, so there is nothing to wait for."""
