@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.learning.reference import true_policy
 from benchmarks.learning.rig import tables_of
+from benchmarks.learning.unseen import UNSEEN
 from benchmarks.tasks import TASKS
 from cqctl.learning.discount import cost_weights
 from cqctl_sim import scores
@@ -129,4 +130,8 @@ STUDIES = {
     },
     **CONTACTS,
     **{f"{name}-plain": plain(study, 500_000) for name, study in CONTACTS.items()},
+    **{
+        name: Study(plant.title, plant.tables, plant.score, 100, plant.budget)
+        for name, plant in UNSEEN.items()
+    },
 }

@@ -17,7 +17,7 @@ from cqctl.learning.problem import Problem
 
 OPTIMISM = 0.5
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
-CAUTION = 0.0
+CAUTION = 0.5
 TINY = 1e-300
 TOLERANCE = 0.02  # relative to V: the estimated distance from the fixed point at which sweeps stop
 RELINK = 0.1  # once V has moved by this share, the cells' diagonals are chosen again

@@ -177,7 +177,8 @@ def link(
                 if fails > 0 or ending(grid, objective, code, frame) == End.FAILURE:
                     hoped = cost + plan.optimism * doubt * (counters.high - cost)
             final = (1 - lost) * (fails * failure + succeeds * counters.low)
-            cost += plan.caution * doubt * (counters.high - cost)
+            if not known:  # the policy must not go where a cost is low only for want of samples
+                cost += plan.caution * doubt**2 * (counters.high - cost)
             row[COST], row[EXPLORING] = scale * (lost * cost + final), scale * (lost * hoped + final)
 
 

@@ -1,0 +1,82 @@
+"""Draw the stored curves, and the peers', into docs/.
+
+python -m benchmarks.learning.plot
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.learning.report import RESULTS
+
+PICTURE = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
+COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7")
+# A panel's title and unit, then our curves by label, then the peers'.
+PANELS = (
+    (
+        "Pendulum-v1",
+        "return",
+        {"cqctl": "pendulum", "cqctl, cost observed": "pendulum-observed"},
+        "sac*-pendulum",
+    ),
+    ("MountainCar-v0", "return", {"cqctl": "mountaincar"}, "*-mountaincar"),
+    ("CartPole-v1", "return", {"cqctl": "cartpole"}, "*-cartpole"),
+    ("Acrobot-v1", "return", {"cqctl": "acrobot"}, "*-acrobot"),
+    ("Cart-pole swing-up", "% of starts balanced", {"cqctl": "swingup"}, None),
+    *(
+        (
+            f"Oscillator, h = {h}",
+            "minus the distance from the L",
+            {"cqctl": f"oscillator-{h}", "plain Kaczmarz": f"oscillator-{h}-plain-33"},
+            None,
+        )
+        for h in (0.1, 0.01)
+    ),
+    ("Car on the hill, with a wall", "return", {"cqctl": "wall", "plain Kaczmarz": "wall-plain"}, None),
+    (
+        "Three new plants",
+        "% of starts held",
+        {name: name for name in ("levitator", "reactor", "drone")},
+        None,
+    ),
+)
+
+
+def draw(axes, label, colour, steps, curves):
+    """The median, and a band from the worst seed to the best."""
+    axes.plot(steps, np.median(curves, axis=0), color=colour, label=label)
+    axes.fill_between(steps, np.min(curves, axis=0), np.max(curves, axis=0), color=colour, alpha=0.18, lw=0)
+
+
+def panel(axes, title, unit, ours, peers):
+    for colour, (label, name) in zip(COLOURS, ours.items(), strict=False):
+        result = json.loads((RESULTS / f"{name}.json").read_text())
+        draw(axes, label, colour, result["steps"], [run["scores"] for run in result["runs"]])
+    paths = sorted((RESULTS.parent / "peers").glob(f"{peers}.json")) if peers else []
+    for colour, path in zip(COLOURS[2:], paths, strict=False):
+        peer = json.loads(path.read_text())
+        # A peer's run stops once it has solved the task, and keeps its last score here.
+        steps = max((run["steps"] for run in peer["runs"]), key=len)
+        draw(
+            axes,
+            peer["label"],
+            colour,
+            steps,
+            [np.interp(steps, r["steps"], r["scores"]) for r in peer["runs"]],
+        )
+    axes.axhline(result["goal"], color="0.3", ls=":", lw=1)
+    if title.startswith("Oscillator"):
+        axes.set_ylim(6 * result["goal"], 0)
+    axes.set(title=title, ylabel=unit, xlabel="steps", xscale="log")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right", fontsize="small")
+
+
+if __name__ == "__main__":
+    figure = Figure(figsize=(13, 9.5), layout="constrained")
+    for axes, contents in zip(figure.subplots(3, 3).flat, PANELS, strict=True):
+        panel(axes, *contents)
+    PICTURE.parent.mkdir(exist_ok=True)
+    figure.savefig(PICTURE, dpi=90)

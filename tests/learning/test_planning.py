@@ -1,0 +1,247 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cqctl.learning import sizing
+from cqctl.learning.agent import Agent
+from cqctl.learning.objective import find_thresholds
+from cqctl.learning.problem import Axis, End, Method, Problem
+from tests.learning.plants import (
+    LINE,
+    PENDULUM,
+    distance,
+    follow,
+    line_of,
+    settle,
+    slide,
+    swing,
+    swing_cost,
+    swings_up,
+    taught,
+    teach,
+    wrap,
+)
+
+SETPOINT = replace(LINE, cost="abs(x - goal)", parameters={"goal": 0.0})
+RIGHTWARD = replace(LINE, cost="1 - x")
+
+
+def values(agent):
+    return agent.q.min(axis=-1)
+
+
+@pytest.mark.parametrize("cost", [LINE.cost, None])
+def test_planning_reaches_a_known_value_function(cost):
+    """x' = u, |u| ≤ 1, g = |x|, ρ = 1 has V = |x| - 1 + exp(-|x|)."""
+    agent = taught(replace(LINE, cost=cost), slide, distance, 600)
+    x = abs(line_of(agent))
+    assert values(agent)[x < 0.8] == pytest.approx((x - 1 + np.exp(-x))[x < 0.8], abs=0.02)
+
+
+def test_planning_finds_the_double_integrators_minimum_time():
+    axes, h = (Axis("x", -2, 2), Axis("v", -2, 2)), 0.05
+    problem = Problem(axes, {"u": (-1, 1)}, h=h, rho=0.4, cost="1", success="hypot(x, v) < 0.08")
+    agent = taught(problem, lambda s, u: s + h * np.array([s[1] + h / 2 * u[0], u[0]]), lambda s: 1, 60)
+    x, v = np.meshgrid(line_of(agent, 0), line_of(agent, 1), indexing="ij")
+    side = np.where(x + v * abs(v) / 2 >= 0, 1, -1)
+    time = side * v + 2 * np.sqrt(side * x + v**2 / 2)
+    error = values(agent) - (1 - np.exp(-0.4 * time)) / 0.4
+    assert np.median(abs(error[np.hypot(x, v) < 1])) < 0.06
+
+
+@pytest.mark.parametrize("cost", [PENDULUM.cost, None])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pendulum_is_learnt_in_150_steps(cost, seed):
+    assert swings_up(
+        taught(replace(PENDULUM, cost=cost), swing, swing_cost, 150, Method(seed=seed), seed=seed)
+    )
+
+
+def test_units_do_not_matter():
+    scale = np.array([1e-6, 1e5])
+    axes = tuple(
+        replace(a, low=a.low * k, high=a.high * k) for a, k in zip(PENDULUM.axes, scale, strict=True)
+    )
+    problem = replace(PENDULUM, axes=axes, actions={"torque": (0, -2e3, 2e3)}, cost=None)
+
+    def move(state, action):
+        return swing(state / scale, action / 1e3) * scale
+
+    agent = taught(problem, move, lambda state: 1e-9 * swing_cost(state / scale), 150)
+    assert abs(follow(agent, move, [[3e-6, 0]], 200)[0, 0]) < 0.2e-6
+
+
+def test_short_noisy_steps_are_averaged():
+    """At 1 kHz the noise on the speed is eight times the most that the motor changes it in a tick."""
+    rng = np.random.default_rng(0)
+
+    def move(state, action):
+        return swing(state, action, h=0.001)
+
+    def sense(state):
+        return state + rng.normal(size=2) * [0.002, 0.05]
+
+    assert swings_up(
+        taught(replace(PENDULUM, h=0.001), move, swing_cost, 6000, episode=2000, sense=sense), move
+    )
+
+
+def test_a_cart_pole_balances_on_a_coarse_grid():
+    """It does not where every cell is cut along the same diagonal."""
+
+    def move(state, action):
+        x, v, angle, speed = np.moveaxis(state, -1, 0)
+        for _ in range(5):
+            push, coupling = action[..., 0] + 0.15 * np.sin(angle) * speed**2, 0.15 * np.cos(angle)
+            cart = (0.06 * push - coupling * 1.47 * np.sin(angle)) / (0.06 - coupling**2)
+            v, speed = v + 0.01 * cart, speed + 0.01 * (1.47 * np.sin(angle) - coupling * cart) / 0.06
+            x, angle = x + 0.01 * v, wrap(angle + 0.01 * speed)
+        return np.stack([x, v, angle, speed], axis=-1)
+
+    angle = Axis("a", -math.pi, math.pi, periodic=True, nodes=28)
+    axes = (Axis("x", -2, 2, nodes=9), Axis("v", -4, 4, nodes=11), angle, Axis("w", -12, 12, nodes=21))
+    problem = Problem(
+        axes, {"u": (0, -10, 10)}, 0.05, 0.5, cost="1 - cos(a) + 0.1*x**2", failure="abs(x) > 2"
+    )
+    agent, rng = Agent(problem, Method()), np.random.default_rng(0)
+    for state in rng.uniform(-1, 1, (400, 4)) * [2, 4, math.pi, 12]:
+        action = agent.actions[rng.integers(3)]
+        agent.update(state, -1, action, 0.0, move(state, action), End.NONE, 1)
+    settle(agent)
+    assert abs(follow(agent, move, [[0, 0, 3, 0], [0.2, 0, -3, 0]], 200)[:, 2]).max() < 0.3
+
+
+def test_exploration_finds_a_goal_that_no_expression_names():
+    def move(state, action):
+        speed = np.clip(
+            state[..., 1] + 0.001 * action[..., 0] - 0.0025 * np.cos(3 * state[..., 0]), -0.07, 0.07
+        )
+        return np.stack([np.clip(state[..., 0] + speed, -1.2, 0.6), speed], axis=-1)
+
+    problem = Problem(
+        (Axis("x", -1.2, 0.6), Axis("v", -0.07, 0.07)), {"u": (0, -1, 1)}, h=1, rho=0.01, cost="1"
+    )
+    agent, state = Agent(problem, Method(jump_rate=0.0)), np.array([-0.5, 0.0])
+    index = agent.begin(state)
+    while state[0] < 0.5 and agent.updates < 1000:
+        state = move(state, agent.actions[index])
+        index = agent.step(state, 1.0)
+        settle(agent)
+    assert state[0] >= 0.5
+
+
+@pytest.mark.parametrize("failure", ["x > 0.5", None])
+def test_the_policy_stays_clear_of_a_failure(failure):
+    def end(state):
+        return End.FAILURE if state[0] > 0.5 else End.NONE
+
+    agent = taught(replace(RIGHTWARD, failure=failure), slide, lambda state: 1 - state[0], 600, end=end)
+    assert 0.3 < follow(agent, slide, [[-0.5]], 200)[0, 0] <= 0.5
+
+
+def test_a_limit_beyond_the_grid_is_respected():
+    def move(state, action):
+        return state + LINE.h * action
+
+    agent = taught(replace(RIGHTWARD, failure="x > 1.3"), move, lambda state: 1 - state[0], 100)
+    assert 0.9 < follow(agent, move, [[0.0]], 300)[0, 0] < 1.1
+
+
+def test_a_threshold_is_put_on_the_axis_that_explains_most_ends():
+    ended = np.array([[0.6, 0.9], [0.7, 0.0], [0.8, 0.95], [0.0, -0.9], [-1.2, 0.0]])
+    below, above = find_thresholds(ended, np.array([[-0.8, -0.8], [0.4, 0.8]]), np.array([[-1, -1], [1, 1]]))
+    assert (below.tolist(), above.tolist()) == ([-1, -math.inf], [0.5, math.inf])
+
+
+def test_a_wall_is_learnt():
+    def move(state, action):
+        moved = slide(state, action)
+        return np.where(state <= 0.3, np.minimum(moved, 0.3), moved)
+
+    agent = taught(RIGHTWARD, move, lambda state: 1 - state[0], 3000)
+    assert np.interp([0.1, 0.9], line_of(agent), values(agent)) == pytest.approx([0.72, 0.005], abs=0.08)
+
+
+def test_a_reversed_motor_is_noticed():
+    def reverse(state, action):
+        return swing(state, -action)
+
+    agent = taught(PENDULUM, swing, swing_cost, 1000)
+    assert not swings_up(agent, reverse)
+    teach(agent, reverse, swing_cost, 100)
+    assert swings_up(agent, reverse)
+
+
+@pytest.mark.parametrize("glitch", [3.0, 1e6, 1e300])
+def test_a_glitch_spoils_nothing(glitch):
+    agent = taught(replace(PENDULUM, cost=None), swing, swing_cost, 200)
+    agent.update([0.1, 0.1], 0, [0], 0.001, [0.1, glitch], End.NONE, 1)
+    teach(agent, swing, swing_cost, 200)
+    assert swings_up(agent)
+
+
+def test_a_cost_that_cannot_be_evaluated_is_avoided():
+    agent = taught(replace(LINE, cost="sqrt(x + 0.5)"), slide, lambda state: 0.0, 60)
+    assert np.isfinite(agent.q).all()
+    assert follow(agent, slide, [[0.5]], 100)[0, 0] == pytest.approx(-0.5, abs=0.05)
+
+
+def test_a_new_setpoint_needs_no_new_samples():
+    agent = taught(SETPOINT, slide, distance, 100)
+    agent.set_parameters({"goal": 0.6})
+    settle(agent)
+    assert follow(agent, slide, [[-0.5]], 100)[0, 0] == pytest.approx(0.6, abs=0.03)
+
+
+def test_an_observed_cost_is_remembered_for_each_setpoint():
+    agent = taught(replace(SETPOINT, cost=None), slide, distance, 400)
+    agent.set_parameters({"goal": 0.6})
+    teach(agent, slide, lambda state: abs(state[0] - 0.6), 400)
+    assert follow(agent, slide, [[-0.5]], 100)[0, 0] == pytest.approx(0.6, abs=0.1)
+    agent.set_parameters({"goal": 0.0})
+    settle(agent)
+    assert follow(agent, slide, [[-0.5]], 100)[0, 0] == pytest.approx(0.0, abs=0.1)
+
+
+def test_actions_between_the_values_teach_the_model():
+    agent, rng = Agent(LINE, Method()), np.random.default_rng(0)
+    for state, action in rng.uniform(-0.7, 0.7, (50, 2, 1)):
+        agent.update(state, -1, action, 0.0, slide(state, action), End.NONE, 1)
+    assert not agent.q.any()
+    assert agent.progress() == {"model_error": None, "coverage": None}
+    settle(agent)
+    assert abs(follow(agent, slide, [[-0.9], [0.9]], 60)).max() < 0.03
+    assert agent.progress()["coverage"] > 0.9
+
+
+def test_planning_goes_quiet():
+    work = np.array(teach(Agent(PENDULUM, Method()), swing, swing_cost, 4000))
+    assert (work[2000:] > 20_000).sum() <= 5  # the rest only take in a sample
+
+
+def test_the_online_update_takes_over_only_when_planning_is_starved():
+    agent = taught(LINE, slide, distance, 100)
+    planned = agent.q.copy()
+    for count in range(3 * sizing.RING):
+        assert count > sizing.RING or np.array_equal(agent.q, planned)
+        agent.update([0.5], 0, [0], 0.01, [0.5], End.NONE, 1)
+    assert not np.array_equal(agent.q, planned)
+
+
+def test_the_same_calls_give_the_same_bits():
+    first, second, other = (taught(PENDULUM, swing, swing_cost, 80, Method(seed=seed)) for seed in (1, 1, 2))
+    np.testing.assert_equal(first.arrays, second.arrays)
+    assert not np.array_equal(first.q, other.q)
+
+
+def test_a_tick_changes_only_the_counters_and_unread_rows():
+    agent = taught(PENDULUM, swing, swing_cost, 50)
+    before = {name: array.copy() for name, array in agent.arrays.items()}
+    agent.begin([0, 0])
+    for _ in range(100):
+        agent.step([0.1, 0.2], 0.3)
+    changed = {name for name in before if not np.array_equal(before[name], agent.arrays[name])}
+    assert changed == {"counters", "ring"}
+    assert np.array_equal(before["ring"][:50], agent.arrays["ring"][:50])
