@@ -89,7 +89,7 @@ def planning(preset, ticks):
     rig.run(ticks)
     quantiles = ", ".join(f"p{100 * p:g} {np.quantile(pieces, p) * 1e6:.0f}" for p in (0.5, 0.99, 0.999))
     print(
-        f"{preset}, {rig.agent.q.shape}: {swept[0] / swept[1] * 1e9:.1f} ns a backup; a piece in µs: {quantiles}"
+        f"{preset}, {rig.agent.q.shape}: {swept[0] / swept[1] * 1e9:.1f} ns a backup; pieces, µs: {quantiles}"
     )
 
 

@@ -29,7 +29,7 @@ PANELS = (
         (
             f"Oscillator, h = {h}",
             "minus the distance from the L",
-            {"cqctl": f"oscillator-{h}", "plain Kaczmarz": f"oscillator-{h}-plain-33"},
+            {"cqctl": f"oscillator-{h}", "plain Kaczmarz": f"oscillator-{h}-plain"},
             None,
         )
         for h in (0.1, 0.01)

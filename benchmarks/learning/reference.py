@@ -4,17 +4,17 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 
 from benchmarks.learning.rig import greedy
-from cqctl.config.problem import problem_of
+from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
 from cqctl.learning import sizing
 from cqctl.learning.policy import action_table
-from cqctl.learning.problem import Method
 
 
 def true_policy(tables, step):
     """`step(states, action)` gives the successors and the costs, for a plant whose episodes do not end."""
-    problem = problem_of(validate(tables))
-    axes, nodes = problem.axes, sizing.nodes(problem, Method())
+    config = validate(tables)
+    problem = problem_of(config)
+    axes, nodes = problem.axes, sizing.nodes(problem, method_of(config))
     lines = [np.linspace(a.low, a.high, n, endpoint=not a.periodic) for a, n in zip(axes, nodes, strict=True)]
     vertices = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
     outcomes = [step(vertices.reshape(-1, len(axes)), action) for action in action_table(problem)]

@@ -57,11 +57,9 @@ def near_truth(study, step, share):
     )
 
 
-def plain(study, budget, nodes=None):
-    states = {name: {"nodes": nodes} for name in study.tables["state"]}
-    tables = merged(study.tables, {"learning": {"planning": False}, "state": states})
-    title = f"{study.title}, plain Kaczmarz" + (f" on {nodes}²" if nodes else "")
-    return replace(study, title=title, tables=tables, budget=budget)
+def plain(study, budget):
+    tables = merged(study.tables, {"learning": {"planning": False}})
+    return replace(study, title=f"{study.title}, plain Kaczmarz", tables=tables, budget=budget)
 
 
 def pendulum(mass=1.0):
@@ -89,7 +87,8 @@ def _add_mass(rig):
     rig.driver.env.unwrapped.m = 1.3
 
 
-def oscillator(h, budget):
+def oscillator(h, budget, planning=True):
+    """The plain update has a coarser grid, and is held only to the solution on that grid."""
     starts = np.random.default_rng(1000).uniform(
         size=(200, 2)
     )  # with few, one on a watershed decides the score
@@ -100,11 +99,10 @@ def oscillator(h, budget):
         before, after = plant.step(states, action, 0.0), plant.step(states, action, h)
         return after[:, :2], w0 * before[:, -1] + w1 * after[:, -1]
 
-    return near_truth(study, step, 0.1)
+    return near_truth(study if planning else plain(study, budget), step, 0.1)
 
 
 OBSERVED = {"cost": None, "cost_form": "interval"}
-OSCILLATORS = {"oscillator-0.1": oscillator(0.1, 15_000), "oscillator-0.01": oscillator(0.01, 60_000)}
 CONTACTS = {
     "friction": simulated(
         "Pendulum with dry friction", "pendulum", 100, 10_000, driver={"physics": {"dry_friction": 0.5}}
@@ -122,12 +120,10 @@ STUDIES = {
     "acrobot": gym("Acrobot-v1", 20_000),
     "swingup": simulated("Cart-pole swing-up", "cartpole", 100, 3400),
     "mass": replace(pendulum(1.3), title="Pendulum-v1, after its mass grows by 30%", change=_add_mass),
-    **OSCILLATORS,
-    **{
-        f"{name}-plain-{nodes}": plain(study, 2_000_000, nodes)
-        for name, study in OSCILLATORS.items()
-        for nodes in (33, 65)
-    },
+    "oscillator-0.1": oscillator(0.1, 15_000),
+    "oscillator-0.1-plain": oscillator(0.1, 300_000, planning=False),
+    "oscillator-0.01": oscillator(0.01, 50_000),
+    "oscillator-0.01-plain": oscillator(0.01, 1_000_000, planning=False),
     **CONTACTS,
     **{f"{name}-plain": plain(study, 500_000) for name, study in CONTACTS.items()},
     **{

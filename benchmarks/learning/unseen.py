@@ -1,4 +1,4 @@
-"""Three plants that played no part in choosing the defaults, with configs as a user would first write them."""
+"""Three plants that played no part in choosing the defaults, configured as a user first would."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Unseen:
         return states + self.noise * rng.normal(size=states.shape)
 
     def score(self, policy):
-        """The percentage of 20 starts that never stray far from the ranges, and are held for the last quarter."""
+        """The percentage of 20 starts that stay near the ranges, and are held for the last quarter."""
         rng = np.random.default_rng(1000)
         states, good = rng.uniform(*self.starts, (20, len(self.noise))), np.ones(20, bool)
         low, high = np.array([state["range"] for state in self.tables["state"].values()]).T

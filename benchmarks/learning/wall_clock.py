@@ -87,9 +87,7 @@ def misses():
         for planning in (True, False):
             with preset_rig("cartpole", loop={"h": 0.001}, learning={"planning": planning}) as rig:
                 status = rig("run", "--duration", 5)
-            print(
-                f"planning {planning}: {status['missed']} missed of {status['ticks']}, {status['lateness_us']}"
-            )
+            print(f"planning {planning}: {status['missed']} missed, lateness {status['lateness_us']}")
 
 
 if __name__ == "__main__":

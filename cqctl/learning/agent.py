@@ -30,7 +30,7 @@ LONGEST_IDLE = 0.2  # s
 
 # Random jumps, in units of the horizon 1/ρ: rate, mean duration and half-life.
 PLANNED_JUMPS = (5.0, 0.04, 2.0)
-PLAIN_JUMPS = (2.0, 0.1, math.inf)
+PLAIN_JUMPS = (0.25, 0.5, math.inf)
 
 
 def make_arrays(problem: Problem, method: Method, allocate: Allocate) -> dict[str, NDArray[Any]]:
@@ -156,7 +156,11 @@ class Agent:
 
     def step(self, state: Floats, cost: float, end: int = 0) -> int:
         """Learn from the last choice, which led here at this cost, and choose again."""
-        fill(self._state, state)
+        try:
+            fill(self._state, state)
+        except ValueError:
+            self._settings["chosen"] = -1  # nothing is learnt across a refusal
+            raise
         return _checked(self._step(cost, end))
 
     def plan(self) -> int:
@@ -170,6 +174,8 @@ class Agent:
                 self._counters["window"] = self._counters["seen"] = 0
                 if self._planner:
                     self._planner.repriced = True
+                if self._planner and self.problem.cost is None:  # only trying shows what the cost is now
+                    self._counters["explored_samples"] = 0
                 if self._averages:
                     ifapp.stamp(self._averages, self.problem, self._parameters)
 

@@ -36,8 +36,8 @@ def carry_over(old: Arrays, before: Problem, new: Arrays, after: Problem) -> Non
         counters["low"], counters["high"] = np.nanmin([0, *costs]), np.nanmax([0, *costs])
     if _objective(before) != _objective(after) or before.parameters != after.parameters:
         counters["seen"] = 0
-    if before.cost is not None or before.measured != after.measured:
-        counters["explored"] *= after.cost is not None  # a cost must be learnt from nothing
+    if after.cost is None and (before.cost, before.measured) != (None, after.measured):
+        counters["explored"] = counters["explored_samples"] = 0  # the cost must be learnt from nothing
 
 
 def _objective(problem: Problem) -> tuple[object, ...]:

@@ -15,6 +15,8 @@ from cqctl.learning.sizing import CENTRES, DOUBT_VERTICES, FEATURES, lattice
 
 UNSURE = 0.1  # a standard deviation of this share of an output's spread is half of full doubt
 
+DOUBT, COST_DEVIATION = range(2)  # from 0 to 1, over all outputs; the learnt cost's standard deviation
+
 QUERY = np.dtype(
     [
         ("output", "i8"),
@@ -105,17 +107,19 @@ def _doubt(
         _ask(query, features, inputs, grids[0].dims, actions[vertex % len(actions)])
         _, weights, left = predict(fits[query.output], query.point)
         unsure = UNSURE**2 + fits[query.output].variance[NOISE]
-        doubt[vertex, 0] = max(doubt[vertex, 0], (weights + left) / (weights + left + unsure))
+        doubt[vertex, DOUBT] = max(doubt[vertex, DOUBT], (weights + left) / (weights + left + unsure))
+        if query.output == grids[0].dims:
+            doubt[vertex, COST_DEVIATION] = fits[query.output].unit * np.sqrt(weights + left)
 
 
 class Fields:
-    """`values[output, vertex, action]`, and `doubt` from 0 to 1 on the coarse grid `doubt_grid`."""
+    """`values[output, vertex, action]`, and `doubt` on the coarse grid `doubt_grid`."""
 
     def __init__(self, problem: Problem, grid: Boxed, actions: Floats, features: Boxed, fits: Boxed) -> None:
         layout, nodes = Layout.of(problem), lattice(problem.axes, DOUBT_VERTICES[len(problem.axes) - 1])
         vertices = np.prod(grid["nodes"][0, : layout.dims])
         self.values = np.zeros((layout.outputs, vertices, len(actions)), np.float32)
-        self.doubt_grid, self.doubt = make_grid(problem.axes, nodes), np.zeros((np.prod(nodes), 1))
+        self.doubt_grid, self.doubt = make_grid(problem.axes, nodes), np.zeros((np.prod(nodes), 2))
         self.inputs = np.zeros(layout.inputs)  # the caller sets the parameters and the era
         queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), CENTRES + 1))
         self._query, self._fits = queries[0], fits

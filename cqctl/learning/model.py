@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cqctl.jit import bind
 from cqctl.learning import samples
 from cqctl.learning.features import embed, make_features
-from cqctl.learning.fields import Fields
+from cqctl.learning.fields import DOUBT, Fields
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.local import LocalCorrection
 from cqctl.learning.objective import compile_objective, explains, find_thresholds
@@ -101,6 +101,7 @@ class Model:
             self._outlying[:observed, slot] = watch["outlying"][:observed] if self._fitted else 1.0
         counters["tail"] += 1
         counters["seen"] += 1
+        counters["explored_samples"] += 1
         self._fresh += 1
         if watch["settled"] and watch["since"] >= 0:
             self._begin_era(watch["since"])
@@ -124,7 +125,7 @@ class Model:
         self._scales[:, [self._store.placing, AMPLITUDE]] = self._scales[
             :, [self._store.placing, AMPLITUDE]
         ].clip(0)
-        self._counters["seen"], self._watch["suspicion"] = 0, 0.0
+        self._counters["seen"] = self._counters["explored_samples"] = self._watch["suspicion"] = 0
 
     def resume(self) -> Work:
         """Rebuild what a checkpoint leaves out."""
@@ -216,14 +217,15 @@ class Model:
                 continue
             yield from fields.tabulate(output)
             keep = np.flatnonzero(self._usable[output, : len(rows)])
+            yield charge(2 * len(rows))
             inputs = rows if output < layout.dims else self._store.arrivals
-            states, residuals = inputs[keep, : layout.dims], self._residuals[output, keep]
+            states, residuals = inputs.take(keep, 0)[:, : layout.dims], self._residuals[output].take(keep)
             yield charge(15 * len(rows))
             yield from self._local.correct(output, states, indices[keep], residuals, SMALL / 3 * fit["unit"])
             if output < self._observed and fit["size"]:
                 yield from fields.add_doubt(output)
             if output == layout.dims - 1:
-                self._counters["coverage"] = (fields.doubt < 0.5).mean()
+                self._counters["coverage"] = (fields.doubt[:, DOUBT] < 0.5).mean()
 
     def learnt_ends(self) -> NDArray[np.bool_]:
         """By End, whether its field is in use."""

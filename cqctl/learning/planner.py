@@ -17,7 +17,7 @@ from cqctl.learning.problem import Problem
 
 OPTIMISM = 0.5
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
-CAUTION = 0.5
+CAUTION = 1.0  # standard deviations of a learnt cost that the policy adds to it
 TINY = 1e-300
 TOLERANCE = 0.02  # relative to V: the estimated distance from the fixed point at which sweeps stop
 RELINK = 0.1  # once V has moved by this share, the cells' diagonals are chosen again
@@ -71,7 +71,7 @@ class Planner:
             first = len(self._problem.axes) + len(self._problem.actions)
             model.frame[first : first + len(self._parameters)] = self._parameters
             yield from model.fit(self._parameters)
-            yield from model.tabulate()
+            yield from self._taking(model.tabulate())
             yield from self._taking(self._solve(repriced, adopted))
             adopted = True
             while not (model.outdated or self.repriced):
@@ -100,7 +100,7 @@ class Planner:
         if not adopted:
             yield from self._adopt(self._vertices, 5 + self._actions)
         plan["learnt"] = self._model.learnt_ends()
-        plan["optimism"] = OPTIMISM / (1 + (counters["seen"] / OPTIMISM_SAMPLES) ** 2)
+        plan["optimism"] = OPTIMISM / (1 + (counters["explored_samples"] / OPTIMISM_SAMPLES) ** 2)
         plan["caution"] = CAUTION
         each = (25 + 10 * dims) * (2 if plan["stride"] > 1 else 1) + formulas
         for _ in range(MOST_LINKINGS):

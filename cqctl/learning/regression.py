@@ -255,6 +255,7 @@ class Regression:
         bench, fit, count = self._bench, self._fit, len(y)
         trust = 1 / outlying
         trust /= trust.sum()
+        yield charge(15_000)
         fit["features"], fit["mean"] = len(x), (trust * y).sum()
         fit["unit"] = np.sqrt((trust * (y - fit["mean"]) ** 2).sum())
         if fit["unit"] <= 1e-9 * abs(fit["mean"]):
@@ -267,11 +268,12 @@ class Regression:
         free[AMPLITUDE:] = True
         yield charge(20_000)
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
-        yield from self._load(x[:, subset], y[subset], (noise * outlying)[subset])
+        yield charge(15_000)
+        yield from self._load(x[:, subset], y[subset], noise[subset] * outlying[subset])
         yield from self._climb(free, climbs)
         noise = noise * fit["variance"][NOISE]
         yield from self._load(x, y, noise * outlying)
-        yield from self._choose_centres(TOLERANCE * np.median(noise))
+        yield from self._choose_centres(TOLERANCE * count / (1 / noise).sum())
         bench["noise"][:count] += bench["left"][:count]
         size = int(fit["size"])
         for row in range(size):
@@ -280,14 +282,17 @@ class Regression:
         yield from self._weights(size, 50)
         yield from self._leave_out(count, prediction_ns(size))
         outlying[:] = excess(bench["error"][:count], bench["doubt"][:count], noise)
+        yield charge(15_000)
         residual[:] = bench["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
         yield charge(10_000)
 
     def _load(self, x: Floats, y: Floats, noise: Floats) -> Work:
         bench, count = self._bench, len(y)
         bench["count"] = count
-        bench["x"][: len(x), :count], bench["y"][:count], bench["noise"][:count] = x, y, noise
-        yield charge(15_000)
+        bench["y"][:count], bench["noise"][:count] = y, noise
+        for feature, row in enumerate(x):
+            bench["x"][feature, :count] = row
+            yield charge(2 * count)
 
     def _climb(self, free: NDArray[np.bool_], climbs: int) -> Work:
         """Rprop: each scale keeps a step of its own, and uses only the gradient's sign."""

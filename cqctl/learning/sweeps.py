@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cqctl.jit import inlined, kernel
 from cqctl.learning.counters import HUGE, end_value, widen
 from cqctl.learning.diagonal import CURVATURE, best_mirror
+from cqctl.learning.fields import COST_DEVIATION, DOUBT
 from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
 from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
 from cqctl.learning.problem import End
@@ -144,7 +145,9 @@ def link(
     for vertex in range(start, stop):
         position(grid, vertex, plan.state)
         locate(doubt_grids[0], plan.state)
-        doubt = blend(doubt_grids[0], doubts, 0)
+        doubt = blend(doubt_grids[0], doubts, DOUBT)
+        # The policy must not go where a learnt cost is low only for want of samples.
+        caution = plan.caution * blend(doubt_grids[0], doubts, COST_DEVIATION)
         stride = _stride(grid, plan, fields, vertex)
         mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
         lost = -math.expm1(-plan.decay * stride)  # 1 - γ
@@ -177,8 +180,7 @@ def link(
                 if fails > 0 or ending(grid, objective, code, frame) == End.FAILURE:
                     hoped = cost + plan.optimism * doubt * (counters.high - cost)
             final = (1 - lost) * (fails * failure + succeeds * counters.low)
-            if not known:  # the policy must not go where a cost is low only for want of samples
-                cost += plan.caution * doubt**2 * (counters.high - cost)
+            cost = min(cost + caution, counters.high)
             row[COST], row[EXPLORING] = scale * (lost * cost + final), scale * (lost * hoped + final)
 
 

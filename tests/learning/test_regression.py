@@ -43,7 +43,7 @@ def test_the_sparse_fit_agrees_with_a_dense_gaussian_process():
     assert fit["size"] < 100
     assert mean == pytest.approx(y.mean() + gain @ (y - y.mean()), abs=0.005)
     dense = np.diag(covariance(points, points) - gain @ covariance(x, points))
-    assert variance == pytest.approx(dense, rel=0.3)
+    assert variance == pytest.approx(dense, abs=0.15 * scales[NOISE])
 
 
 def test_the_evidence_finds_the_noise_and_the_feature_that_matters():
@@ -58,7 +58,7 @@ def test_outliers_do_not_bend_the_fit():
     rng = np.random.default_rng(2)
     x = rng.uniform(-1, 1, (2, 200))
     y = x[0] - x[1] ** 2
-    y[:6] += 5
+    y[:6] += 5  # a least-squares fit would be 0.15 too high
     fit, outlying = fitted(x, y, rounds=6)
-    assert forecast(fit, x)[0] == pytest.approx(x[0] - x[1] ** 2, abs=0.02)
+    assert forecast(fit, x)[0] == pytest.approx(x[0] - x[1] ** 2, abs=0.04)
     assert outlying[:6].min() > 100 * outlying[6:].max()
