@@ -54,6 +54,7 @@ SAVED = {
     "comment": CLEAN.replace("\n2,", "\n# lid opened at 2\n2,"),
     "index column": "".join(f"{i - 1 if i else ''},{line},\n" for i, line in enumerate(CLEAN.split())),
     "minus sign": CLEAN.replace("-", "−"),
+    "bookkeepers' negatives": CLEAN.replace("-0.25", "(0.25)").replace("-1", "1-"),
     "no time": re.sub(r"^\w+,", "", CLEAN, flags=re.M).replace("\n", "\n\n"),
     "milliseconds": timed(lambda time: 5000 + 1000 * time, "t"),
     "minutes": timed(lambda time: time / 60, "time (min)"),
@@ -97,6 +98,8 @@ def test_a_faster_log_gives_each_tick_its_mean_action():
 def test_columns_can_be_chosen():
     text = "ms,x,Position,Q1\n0,9,1,2\n1000,9,3,4\n2000,9,5,6\n"
     assert read(text, time="ms", x="position", u="Q1")[0] == [(-1, 1, 2), (1, 3, 4), (1, 5, 6)]
+    with pytest.raises(CqctlError, match=r"no column 'y\[1\]'"):
+        read(CLEAN.replace("x", "y[0]"), x="y[1]")
 
 
 def test_a_cut_row_and_one_with_too_many_cells_are_dropped():
@@ -122,6 +125,7 @@ def test_the_decimal_mark_settles_what_is_ambiguous():
         (timed(lambda time: 0.3 * time), "0.3 s apart, but loop.h is 1 s"),
         (timed(lambda time: -time), "backwards"),
         (timed(lambda time: time // 4), "same time.*--column time="),
+        (stamped("%d.%m.%Y"), "same time.*--column time="),
         (COMMAS.replace("1,125", "1.125"), "may be about 1, or 1125"),
         (CLEAN + "9" * 100_000, "line 7 is over"),
     ],

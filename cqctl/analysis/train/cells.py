@@ -12,9 +12,11 @@ from dateutil import parser
 from cqctl.errors import CqctlError
 
 TRUTHS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
+BOOKKEEPERS = re.compile(r"\((\d.*)\)|(\d.*)-")  # negative numbers
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # a little over one, or over a thousand
 GROUPED = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 DECIMAL = re.compile(r"[-+]?[\d., ']*([.,])\d+(?:[eE][-+]?\d+)?")
+STAMP = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")  # in a date or a time of day, and in no number
 SECONDS = re.compile(r"(.*?\d:\d\d):(\d\d(?:[.,]\d+)?)(.*)")
 STOPWATCH = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
@@ -32,6 +34,8 @@ class Numbers:
     def read(self, cell: str) -> float:
         """Raises ValueError for what is no number, and CqctlError for what may be two."""
         text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+        if match := BOOKKEEPERS.fullmatch(text):
+            text = f"-{match[1] or match[2]}"
         if match := AMBIGUOUS.fullmatch(text):
             is_decimal = match[1] in self._marks and not self._is_mixed
             if not (is_decimal or self._is_certain):

@@ -15,12 +15,13 @@ CLOCKS = (
 )
 FLAGS = ("terminated", "truncated", "episode")
 GOALS = ("objective.cost", "episode.success", "episode.failure")
+UNIT = re.compile(r"[(\[]")  # begins with one of these
 LIMITS = ("trip", "recover")
 
 
 def plain(title: str) -> str:
     """Without its letter case, a comment sign before it and a unit after it."""
-    return re.sub(r"\s+", "_", re.split(r"[(\[]", title)[0].strip(' \t#%"').casefold())
+    return re.sub(r"\s+", "_", UNIT.split(title)[0].strip(' \t#%"').casefold())
 
 
 class Titles:
@@ -40,10 +41,12 @@ class Titles:
 
     def _titled(self, name: str) -> int | None:
         alike = self._alike[plain(name)] if name else []
+        if UNIT.search(name):  # x[1] is not x[0]
+            alike = [index for index in alike if self.titles[index].casefold() == name.casefold()]
         found = [index for index in alike if self.titles[index] == name] or alike
         if len(found) > 1:
             first, second = (f"{index + 1} ({self.titles[index]})" for index in found[:2])
-            raise CqctlError(f"columns {first} and {second} could both be {name}. Rename one.")
+            raise CqctlError(f"columns {first} and {second} could both be {name}. Choose one with --column.")
         return found[0] if found else None
 
     def __str__(self) -> str:

@@ -58,7 +58,7 @@ def read_csv(name: str, file: TextIO, needs: Needs, decimal: str | None, tally: 
     if clock is None:
         scale = needs.config.loop.h
         tally.notes.append(f"{name} has no time column, so its rows are taken to be h = {scale:g} s apart.")
-    elif any(":" in cell for cell in _column(first[:10], clock)):
+    elif any(map(cells.STAMP.search, _column(first[:10], clock))):
         scale, table.readers[TIME] = 1.0, (clock, cells.seconds)
     else:
         scale = _time_unit(titles.titles[clock]) or needs.config.loop.time_scale
