@@ -143,5 +143,6 @@ def _verdict(result: Mapping[str, Any]) -> str:
     if difference["low"] is None:
         return "There are too few pairs to tell which is better."
     verdict = f"The {result['better']} is better" if result["better"] else "Neither is clearly better"
+    verdict += ", by how its trials end" * result["by_ends"]
     interval = f"{CONFIDENCE:.0%} interval {difference['low']:+.3g} to {difference['high']:+.3g}"
-    return f"{verdict}: the policy's cost less the baseline's is {difference['mean']:+.3g} ({interval})."
+    return f"{verdict}. The policy's cost less the baseline's is {difference['mean']:+.3g} ({interval})."

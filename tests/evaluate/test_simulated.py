@@ -68,6 +68,11 @@ def test_ending_early_is_counted_and_is_no_cheap_way_out(tmp_path, table, key, c
     assert not (bench.state / "latch.json").exists()
 
 
+def test_failures_decide_where_the_cost_cannot(tmp_path):
+    bench = heater(tmp_path, objective={"cost": "0"}, episode={"failure": "temperature > 52"})
+    assert [bench("eval", "--trials", trials)["better"] for trials in (2, 6)] == [None, "baseline"]
+
+
 def test_recoveries_are_counted(tmp_path):
     result = heater(tmp_path, limits={"recover": "temperature > 52"})("eval", "--trials", 1)
     assert result["policy"]["recoveries"] > 1

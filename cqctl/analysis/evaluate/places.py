@@ -33,14 +33,10 @@ def simulate(
 ) -> None:
     """Each trial has a plant of its own, seeded by its pair. A trip ends the trial and latches nothing."""
     for number, trial in enumerate(schedule.trials):
-        plant = type(driver)(
-            driver.settings, replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
-        )
+        rig = replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
+        plant, clock = type(driver)(driver.settings, rig), PlantClock(0, lambda _: None)
         alone, score = replace(schedule, trials=[trial]), scores[number : number + 1]
-        examiner, clock = (
-            Examiner(config, agent, plant, alone, score, is_at_start=True),
-            PlantClock(0, lambda _: None),
-        )
+        examiner = Examiner(config, agent, plant, alone, score, is_at_start=True)
         plant.attach()
         plant.open()
         with contextlib.closing(plant), contextlib.suppress(Finished):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import bdtr, stdtrit
 
 from cqctl.analysis.evaluate.trials import Trial
 from cqctl.config.schema import Config
@@ -24,17 +24,20 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     scores, trials = scores[:done], trials[:done]
     costs, is_policy = _charged(scores), np.array([trial.is_policy for trial in trials], np.bool_)
     is_paired = np.arange(done) < done // 2 * 2
+    ends = (scores["end"] == End.SUCCESS).astype(int) - (scores["end"] == End.FAILURE)
     sides, paired = {}, {}
     for name, side in SIDES.items():
         own = is_policy == side
         paired[name] = costs[own & is_paired]
         sides[name] = _side(config, scores[own], paired[name])
     difference = _interval(paired["policy"] - paired["baseline"])
+    by_ends = _ends_better(ends[is_policy & is_paired] - ends[~is_policy & is_paired])
     return {
         "pairs": done // 2,
         **sides,
         "difference": difference,
-        "better": _better(sides, difference),
+        "better": by_ends or _cheaper(sides, difference),
+        "by_ends": by_ends is not None,
         "trials": [
             {
                 "pair": trial.pair,
@@ -101,7 +104,15 @@ def _interval(differences: Floats) -> dict[str, float | None]:
     return {"mean": mean, "low": mean - reach, "high": mean + reach}
 
 
-def _better(sides: dict[str, dict[str, Any]], difference: dict[str, float | None]) -> str | None:
+def _ends_better(leads: NDArray[Any]) -> str | None:
+    """The side whose trials clearly end better, by a sign test on the policy's lead in each pair."""
+    won, lost = int((leads > 0).sum()), int((leads < 0).sum())
+    if won == lost or bdtr(min(won, lost), won + lost, 0.5) > (1 - CONFIDENCE) / 2:
+        return None
+    return "policy" if won > lost else "baseline"
+
+
+def _cheaper(sides: dict[str, dict[str, Any]], difference: dict[str, float | None]) -> str | None:
     """The side that is clearly cheaper, unless it fails or trips more often."""
     low, high = difference["low"], difference["high"]
     if low is None or high is None or low <= 0 <= high:
