@@ -26,7 +26,7 @@ from tests.monitor.browser import chromium
 from tests.monitor.recordings import record
 from tests.tables import merged
 
-ROUNDS, SECONDS, PAGES = 8, 5, 5
+ROUNDS, SECONDS, PAGES = 6, 4, 5
 
 
 @contextlib.contextmanager

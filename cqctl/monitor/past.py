@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cqctl.config.schema import Config
 from cqctl.control.counters import REASONS
+from cqctl.control.modes import Mode
 from cqctl.errors import CqctlError
 from cqctl.monitor.history import History, joined
 from cqctl.monitor.layout import Layout
@@ -58,7 +59,8 @@ class Past:
             self._end, self._missed = offset + end, missed + end - (first + len(records))
 
     def _add_events(self, run: Recording) -> None:
-        self._standing = {"mode": run.header.mode, "fault": None}
+        is_latched = run.header.mode == Mode.FAULT
+        self._standing = {"mode": run.header.mode, "fault": self._standing["fault"] if is_latched else None}
         self.events.append({"kind": "began", "time": run.header.started, "run": run.number, **self._standing})
         for event in run.events():
             if event["kind"] == "standing":

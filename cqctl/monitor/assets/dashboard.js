@@ -3,14 +3,14 @@
 const data = JSON.parse(byId("data").textContent);
 
 class Dashboard {
-  // `onChange` is called when another view is wanted, or the same at another size.
+  // `onChange` is called when another view is wanted.
   constructor(rig, onChange) {
     this.rig = rig;
     this.controls = new Controls(rig, onChange);
     this.pictures = [new Maps(rig), new Charts(rig)];
     this.turn = 0;
     say("name", rig.name);
-    addEventListener("resize", onChange);
+    addEventListener("resize", () => this.draw?.());
   }
 
   async show(view, choice) {
@@ -19,6 +19,7 @@ class Dashboard {
     for (const [span, packed] of Object.entries(view.series)) ready.series[span] = new Series(packed, await unpack(packed.table));
     if (turn !== this.turn) return; // a newer view has come meanwhile
     showFigures(this.rig, view.status);
-    for (const picture of this.pictures) picture.draw(ready, choice);
+    this.draw = () => this.pictures.forEach((picture) => picture.draw(ready, choice));
+    this.draw();
   }
 }

@@ -97,7 +97,7 @@ class Maps {
     } else {
       for (const plot of [this.value, this.policy]) plot.excuse("There is no checkpoint: nothing is learnt yet.");
     }
-    say("policy-note", rig.actions.length > 1 ? "the best value of" : `the best ${action.name}`);
+    say("policy-note", `the best ${action.name}`);
     const cells = visits.levels.row();
     const visited = percent(cells.filter(Boolean).length / cells.length);
     say("visits-note", `time spent${choice.held.length ? " in all slices" : ""}; ${visited} of the cells visited`);
