@@ -1,6 +1,7 @@
 """The main process. Its first thread only watches the loop; whatever can block has a thread of its own."""
 
 import contextlib
+import gc
 import logging
 import os
 import select
@@ -60,6 +61,7 @@ class Supervisor:
     def run(self, extent: Extent, companions: Iterable[Companion] = ()) -> dict[str, Any]:
         """Returns the last status. Raises CqctlError if the loop refused to begin."""
         hold_exit_signals()
+        gc.freeze()  # or a full collection goes through all of Numba, and holds up the pulse for 0.1 s
         parts = self.parts
         self._child = Child(lambda link: self._be_the_loop(link, extent), parts.longest_read + OPEN_TIME)
         exit_request = ExitRequest()
