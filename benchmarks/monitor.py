@@ -1,10 +1,10 @@
 """What the live page costs the daemon, and how fast a report is made.
 
-python -m benchmarks.monitor [pages] [pulse] [idle] [report]
+python -m benchmarks.monitor [pages] [pulse] [idle] [memory] [report]
 """
 
 import contextlib
-import gc
+import inspect
 import os
 import subprocess
 import sys
@@ -19,14 +19,13 @@ import numpy as np
 
 from benchmarks.tick import preset_rig
 from cqctl.config.reader import read_config
-from cqctl.runtime.parts import Parts
 from tests.daemon.plants import Integrator
 from tests.daemon.process import CQCTL, Rig
 from tests.monitor.browser import chromium
 from tests.monitor.recordings import record
 from tests.tables import merged
 
-ROUNDS, SECONDS, PAGES = 6, 4, 5
+ROUNDS, SECONDS, PAGES = 5, 4, 5
 
 
 @contextlib.contextmanager
@@ -72,9 +71,20 @@ def cpu_seconds(pid):
     return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def megabytes(rig):
+    """Of both processes. What they share counts once."""
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (rig.process.pid, rig.loop_pid))
+    return sum(int(text.partition("Pss:")[2].split()[0]) for text in rollups) / 1000
+
+
 def pages():
     """One daemon at 1 kHz that learns, plans and records, with and without watchers in turn."""
-    with preset_rig(loop={"h": 0.001}) as rig, chromium() as browser:
+    compare(realtime=True)
+    compare(realtime=False)
+
+
+def compare(realtime):
+    with preset_rig(loop={"h": 0.001, "realtime": realtime}) as rig, chromium() as browser:
         status = rig.start("--web-port", "0", ticks=3000).status()
         alone, beside, rates = [], [], []
         for _ in range(ROUNDS):
@@ -99,7 +109,7 @@ class PulseTimer(Integrator):
     """A plant whose field `gap` is the longest time so far between two beats of the supervisor's pulse."""
 
     def open(self):
-        (self.pulse,) = (thing.supervisor_pulse for thing in gc.get_objects() if isinstance(thing, Parts))
+        self.pulse = inspect.currentframe().f_back.f_locals["self"]._parts.supervisor_pulse  # the loop's
         self.gap = 0.0
 
     def read(self, deadline):
@@ -139,17 +149,27 @@ def pulse():
 
 
 def idle():
-    """At 100 Hz with no page open. Memory is both processes' proportional set."""
+    """At 100 Hz with no page open."""
     for options in ([], ["--web-port", "0"]):
         with preset_rig(loop={"h": 0.01}) as rig:
             rig.start(*options, ticks=300)
             share = np.mean([measure(rig, time.sleep)[1] for _ in range(2)])
-            rollups = (
-                Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (rig.process.pid, rig.loop_pid)
-            )
-            memory = sum(int(text.partition("Pss:")[2].split()[0]) for text in rollups) / 1000
+            size = megabytes(rig)
             rig.end()
-        print(f"{'With' if options else 'Without'} --web: supervisor {share:.1%} of a core; {memory:.0f} MB")
+        print(f"{'With' if options else 'Without'} --web: supervisor {share:.1%} of a core; {size:.0f} MB")
+
+
+def memory():
+    """A long run in short: ticks on the plant's clock, and views and scrapes without a pause."""
+    fast = {"loop": {"clock": "plant"}, "learning": {"planning": False}, "recording": {"enabled": False}}
+    with preset_rig(**fast, limits={"hang_time": 600}) as rig:
+        url = rig.start("--web-port", "0").status()["web"]
+        with asking(url + "view?plane=0&span=0", 0) as views, asking(url + "metrics", 0.01) as scrapes:
+            for ticks in range(500_000, 2_500_001, 500_000):
+                while rig.status()["ticks"] < ticks:
+                    time.sleep(0.2)
+                print(f"{ticks:,} ticks, {len(views) + len(scrapes):,} requests: {megabytes(rig):.1f} MB")
+        rig.end()
 
 
 def report():
@@ -170,6 +190,6 @@ def report():
 
 
 if __name__ == "__main__":
-    for part in (pages, pulse, idle, report):
+    for part in (pages, pulse, idle, memory, report):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
