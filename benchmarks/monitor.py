@@ -165,7 +165,7 @@ def memory():
     with preset_rig(**fast, limits={"hang_time": 600}) as rig:
         url = rig.start("--web-port", "0").status()["web"]
         with asking(url + "view?plane=0&span=0", 0) as views, asking(url + "metrics", 0.01) as scrapes:
-            for ticks in range(500_000, 2_500_001, 500_000):
+            for ticks in range(500_000, 2_000_001, 500_000):
                 while rig.status()["ticks"] < ticks:
                     time.sleep(0.2)
                 print(f"{ticks:,} ticks, {len(views) + len(scrapes):,} requests: {megabytes(rig):.1f} MB")

@@ -4,15 +4,29 @@ class Controls {
   constructor(rig, onChange) {
     this.rig = rig;
     const offer = (id, labels) => byId(id).append(...labels.map((label) => new Option(label)));
-    offer("plane", rig.planes.map((plane) => plane.map((axis) => rig.axes[axis].name).join(" × ")));
-    offer("action", rig.actions.map(({ name }) => name));
-    offer("span", rig.spans.map((span) => (span ? `Last ${duration(span)}` : "All")));
+    offer(
+      "plane",
+      rig.planes.map((plane) => plane.map((axis) => rig.axes[axis].name).join(" × ")),
+    );
+    offer(
+      "action",
+      rig.actions.map(({ name }) => name),
+    );
+    offer(
+      "span",
+      rig.spans.map((span) => (span ? `Last ${duration(span)}` : "All")),
+    );
     offer("measure", rig.measures);
     byId("span").selectedIndex = rig.trail;
     byId("slice").hidden = rig.axes.length < 3;
     byId("action").hidden = rig.actions.length < 2;
     this.sliders = rig.axes.map(({ name }) => {
-      const input = element("input", { type: "range", min: 0, max: rig.stops - 1, value: (rig.stops - 1) / 2 });
+      const input = element("input", {
+        type: "range",
+        min: 0,
+        max: rig.stops - 1,
+        value: (rig.stops - 1) / 2,
+      });
       const output = element("output", {});
       input.oninput = () => (byId("follow").checked = false);
       return { input, output, label: byId("sliders").appendChild(element("label", {}, name, input, output)) };
@@ -24,16 +38,20 @@ class Controls {
   follow(signals) {
     this.rig.axes.forEach(({ name, low, high }, axis) => {
       if (byId("follow").checked && Number.isFinite(signals[name])) {
-        this.sliders[axis].input.value = Math.round(((signals[name] - low) / (high - low)) * (this.rig.stops - 1));
+        this.sliders[axis].input.value = Math.round(
+          ((signals[name] - low) / (high - low)) * (this.rig.stops - 1),
+        );
       }
     });
   }
 
   // `held` has a stop for each axis that the plane does not show.
   read() {
-    const { rig } = this, [plane, action, span] = ["plane", "action", "span"].map((id) => byId(id).selectedIndex);
+    const { rig } = this,
+      [plane, action, span] = ["plane", "action", "span"].map((id) => byId(id).selectedIndex);
     this.sliders.forEach(({ input, output, label }, axis) => {
-      const { low, high } = rig.axes[axis], share = input.value / (rig.stops - 1);
+      const { low, high } = rig.axes[axis],
+        share = input.value / (rig.stops - 1);
       output.value = number(low * (1 - share) + high * share, 4);
       label.hidden = rig.planes[plane].includes(axis);
     });

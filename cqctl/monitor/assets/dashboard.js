@@ -14,9 +14,11 @@ class Dashboard {
   }
 
   async show(view, choice) {
-    const turn = ++this.turn, opened = async (map) => map && { ...map, levels: await unpack(map.levels) };
+    const turn = ++this.turn,
+      opened = async (map) => map && { ...map, levels: await unpack(map.levels) };
     const ready = { ...view, series: {}, maps: await opened(view.maps), visits: await opened(view.visits) };
-    for (const [span, packed] of Object.entries(view.series)) ready.series[span] = new Series(packed, await unpack(packed.table));
+    for (const [span, packed] of Object.entries(view.series))
+      ready.series[span] = new Series(packed, await unpack(packed.table));
     if (turn !== this.turn) return; // a newer view has come meanwhile
     showFigures(this.rig, view.status);
     this.draw = () => this.pictures.forEach((picture) => picture.draw(ready, choice));

@@ -16,7 +16,8 @@ function say(id, text, { hide = false } = {}) {
 
 function number(value, digits = 3) {
   if (!Number.isFinite(value)) return "–";
-  const size = Math.abs(value), rounded = Number(value.toPrecision(digits));
+  const size = Math.abs(value),
+    rounded = Number(value.toPrecision(digits));
   const text = size && (size < 1e-4 || size >= 1e6) ? rounded.toExponential().replace("+", "") : `${rounded}`;
   return text.replace(/^-/, "−");
 }
@@ -25,7 +26,14 @@ const count = (value) => value.toLocaleString("en");
 const when = (date) => date.toLocaleString("sv"); // the locale that writes 2025-12-31 23:59:59
 const percent = (share) => (share === null ? "–" : `${number(100 * share)}%`);
 
-const TIME_UNITS = [["d", 86400, 3], ["h", 3600, 3], ["min", 60, 5], ["s", 1, 1], ["ms", 1e-3, 1], ["µs", 1e-6, 0]];
+const TIME_UNITS = [
+  ["d", 86400, 3],
+  ["h", 3600, 3],
+  ["min", 60, 5],
+  ["s", 1, 1],
+  ["ms", 1e-3, 1],
+  ["µs", 1e-6, 0],
+];
 
 function timeUnit(seconds) {
   const [name, size] = TIME_UNITS.find(([, size, least]) => seconds >= size * least);
@@ -39,9 +47,13 @@ function duration(seconds) {
 
 // The other half of packing.py. `row(i, j)` is the part of the array under those first indices.
 async function unpack({ type, shape, data }) {
-  const bytes = Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0));
+  const letters = atob(data),
+    bytes = new Uint8Array(letters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  const all = new { uint8: Uint8Array, float64: Float64Array }[type](await new Response(stream).arrayBuffer());
+  const all = new { uint8: Uint8Array, float64: Float64Array }[type](
+    await new Response(stream).arrayBuffer(),
+  );
   const part = (whole, index, axis) => {
     const length = whole.length / shape[axis];
     return whole.subarray(index * length, (index + 1) * length);

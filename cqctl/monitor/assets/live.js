@@ -1,8 +1,13 @@
 // The live page: asks the daemon for a view a few times a second, and sends Stop.
 
-const PERIOD = 300, PATIENCE = 2500; // ms
+const SHORTEST_PERIOD = 300,
+  LONGEST_PERIOD = 1000,
+  PATIENCE = 2500; // ms
+const DRAWING_SHARE = 0.04; // of the time: the browser may share its PC with the loop
 
-let wake = () => {}, lastAnswer = new Date();
+let wake = () => {},
+  lastAnswer = new Date(),
+  drawingTime = 0;
 const dashboard = new Dashboard(data.rig, () => wake());
 
 async function ask(path, options = {}, patience = PATIENCE) {
@@ -27,28 +32,43 @@ function showPresence(isThere) {
 
 byId("stop").onclick = async () => {
   // A slow rig's loop takes the command between two ticks.
-  const request = ask("stop", { method: "POST", headers: { "Content-Type": "application/json" } }, PATIENCE + 1000 * data.rig.h);
+  const request = ask(
+    "stop",
+    { method: "POST", headers: { "Content-Type": "application/json" } },
+    PATIENCE + 1000 * data.rig.h,
+  );
   const answer = await request.catch(() => ({ description: "the daemon does not answer." }));
   if (answer.code === 200) showStanding(answer);
-  else say("unconfirmed", `Stop was NOT confirmed: ${answer.description} Check the rig, and use \`cqctl safe\` or its own switch.`);
+  else
+    say(
+      "unconfirmed",
+      `Stop was NOT confirmed: ${answer.description} Check the rig, and use \`cqctl safe\` or its own switch.`,
+    );
 };
 
 async function refresh() {
   const choice = dashboard.controls.read();
-  const query = new URLSearchParams([["plane", choice.plane], ["span", choice.span], ...choice.held.map((stop) => ["held", stop])]);
+  const query = new URLSearchParams([
+    ["plane", choice.plane],
+    ["span", choice.span],
+    ...choice.held.map((stop) => ["held", stop]),
+  ]);
   const view = await ask(`view?${query}`).catch(() => ({}));
   // Another daemon has the port now. With another config, it may not know the slice that was asked for.
   if (view.code === 400 || (view.run && view.run !== data.run)) return location.reload();
   showPresence(view.code === 200);
   if (view.code !== 200) return;
   showStanding(view.status);
+  const began = performance.now();
   if (!document.hidden) await dashboard.show(view, choice);
+  drawingTime = performance.now() - began;
   dashboard.controls.follow(view.status.signals);
 }
 
 document.addEventListener("visibilitychange", () => wake());
 for (;;) {
-  const pause = new Promise((resolve) => setTimeout((wake = resolve), PERIOD));
+  const period = Math.min(Math.max(SHORTEST_PERIOD, drawingTime / DRAWING_SHARE), LONGEST_PERIOD);
+  const pause = new Promise((resolve) => setTimeout((wake = resolve), period));
   await refresh().catch(reportError); // a picture that fails must not freeze the mode
   await pause;
 }

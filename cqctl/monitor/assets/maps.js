@@ -7,7 +7,14 @@ const MOST_KEY_LABELS = 11;
 // A scale turns a level into a number and its text, and describes the colour bar.
 function smoothScale(name, colours, read, write) {
   const labels = [0, 0.25, 0.5, 0.75, 1].map((share) => [share, write(read(share * TOP))]);
-  return { name, colours, read, write, key: ALL_LEVELS, labels: read(0) === read(TOP) ? labels.slice(0, 1) : labels };
+  return {
+    name,
+    colours,
+    read,
+    write,
+    key: ALL_LEVELS,
+    labels: read(0) === read(TOP) ? labels.slice(0, 1) : labels,
+  };
 }
 
 function valueScale({ low, high }) {
@@ -18,14 +25,26 @@ function valueScale({ low, high }) {
 
 function visitScale({ most }, h) {
   const read = (level) => h * Math.expm1((level / TOP) * Math.log1p(most));
-  return smoothScale("time spent", VISIT_COLOURS, read, (seconds) => (seconds ? duration(Number(seconds.toPrecision(2))) : "none"));
+  return smoothScale("time spent", VISIT_COLOURS, read, (seconds) =>
+    seconds ? duration(Number(seconds.toPrecision(2))) : "none",
+  );
 }
 
 function actionScale({ name, values }) {
-  const key = Uint8Array.from(values, (value) => Math.round((TOP * (value - values[0])) / (values.at(-1) - values[0] || 1)));
+  const key = Uint8Array.from(values, (value) =>
+    Math.round((TOP * (value - values[0])) / (values.at(-1) - values[0] || 1)),
+  );
   const labels = values.map((value, i) => [(i + 0.5) / values.length, number(value, 4)]);
-  const every = Math.ceil(values.length / MOST_KEY_LABELS), read = (level) => values[key.indexOf(level)];
-  return { name, colours: ACTION_COLOURS, read, write: (value) => number(value, 6), key, labels: labels.filter((_, i) => i % every === 0) };
+  const every = Math.ceil(values.length / MOST_KEY_LABELS),
+    read = (level) => values[key.indexOf(level)];
+  return {
+    name,
+    colours: ACTION_COLOURS,
+    read,
+    write: (value) => number(value, 6),
+    key,
+    labels: labels.filter((_, i) => i % every === 0),
+  };
 }
 
 function wraps({ periodic, low, high }, from, to) {
@@ -35,10 +54,12 @@ function wraps({ periodic, low, high }, from, to) {
 // The latest states on these axes, with NaN wherever the state jumped or wrapped round.
 function trajectory(rig, plane, series) {
   const columns = plane.map((index) => ({ axis: rig.axes[index], ...series.column(index) }));
-  const points = [], gap = plane.map(() => NaN);
+  const points = [],
+    gap = plane.map(() => NaN);
   for (let i = 0; i < series.length; i++) {
     if (columns.some(({ axis, mean }) => wraps(axis, mean[i - 1], mean[i]))) points.push(gap);
-    const isMixed = series.jumps.high[i] > 0 || columns.some(({ axis, low, high }) => wraps(axis, low[i], high[i]));
+    const isMixed =
+      series.jumps.high[i] > 0 || columns.some(({ axis, low, high }) => wraps(axis, low[i], high[i]));
     points.push(isMixed ? gap : columns.map(({ mean }) => mean[i]));
   }
   return points;
@@ -54,30 +75,51 @@ function drawMap(plot, [across, up], levels, scale, trail, now) {
     const level = levels[cellOf(across, x, side) * side + cellOf(up, y, side)];
     return `${across.name} ${number(x)}, ${up.name} ${number(y)}\n${scale.name} ${scale.write(scale.read(level))}`;
   };
-  const x = [across.low, across.high], y = [up.low, up.high];
+  const x = [across.low, across.high],
+    y = [up.low, up.high];
   plot.begin({ x, y, xLabel: across.name, yLabel: up.name, right: KEY_MARGIN, describe });
   plot.image(levels, side, scale.colours, { smooth: scale.smooth });
   plot.key(scale.key, scale.colours, scale.labels);
   // In pieces, of which the older are fainter.
   const piece = Math.ceil(trail.length / 10);
   for (let start = 0; start < trail.length; start += piece) {
-    const points = trail.slice(start, start + piece + 1), newness = Math.min(1, (start + piece) / trail.length) ** 3;
-    plot.line(points, "#fff", { width: 3.6, alpha: 0.75 * newness });
-    plot.line(points, INK, { width: 1 + 0.7 * newness, alpha: 0.25 + 0.75 * newness });
+    const points = trail.slice(start, start + piece + 1),
+      newness = Math.min(1, (start + piece) / trail.length) ** 3;
+    if (newness > 0.7) plot.line(points, "#fff", { width: 3.6, alpha: 0.75 * newness });
+    plot.line(points, INK, { width: newness > 0.7 ? 1.6 : 1, alpha: 0.25 + 0.75 * newness });
   }
   if (now.every(Number.isFinite)) plot.marker(...now);
 }
 
 function drawCurve(plot, [axis], levels, scale, trail, [now]) {
-  const values = Array.from(levels, scale.read), width = (axis.high - axis.low) / values.length;
+  const values = Array.from(levels, scale.read),
+    width = (axis.high - axis.low) / values.length;
   const at = (x) => values[cellOf(axis, x, values.length)];
   const describe = (x) => `${axis.name} ${number(x)}\n${scale.name} ${scale.write(at(x))}`;
-  const isTime = scale.colours === VISIT_COLOURS, yLabel = isTime ? "seconds spent" : scale.name;
+  const isTime = scale.colours === VISIT_COLOURS,
+    yLabel = isTime ? "seconds spent" : scale.name;
   plot.begin({ x: [axis.low, axis.high], y: rangeOf(values), xLabel: axis.name, yLabel, describe });
   const edge = (i) => axis.low + i * width;
-  if (isTime) plot.boxes(values.map((value, i) => [edge(i), edge(i + 1), 0, value]), BLUE, { gap: 1 });
-  else plot.line(values.map((value, i) => [edge(i + 0.5), value]), BLUE, { width: 2 });
-  plot.line(trail.flatMap(([x]) => [[x, at(x)], [NaN, NaN]]), INK, { width: 5, alpha: 0.45 });
+  if (isTime)
+    plot.boxes(
+      values.map((value, i) => [edge(i), edge(i + 1), 0, value]),
+      BLUE,
+      { gap: 1 },
+    );
+  else
+    plot.line(
+      values.map((value, i) => [edge(i + 0.5), value]),
+      BLUE,
+      { width: 2 },
+    );
+  plot.line(
+    trail.flatMap(([x]) => [
+      [x, at(x)],
+      [NaN, NaN],
+    ]),
+    INK,
+    { width: 5, alpha: 0.45 },
+  );
   if (Number.isFinite(now)) plot.marker(now, at(now));
 }
 
@@ -88,19 +130,27 @@ class Maps {
   }
 
   draw({ maps, visits, series, status }, choice) {
-    const { rig } = this, plane = rig.planes[choice.plane], axes = plane.map((axis) => rig.axes[axis]);
-    const draw = axes.length === 1 ? drawCurve : drawMap, action = rig.actions[choice.action];
-    const trail = trajectory(rig, plane, series[rig.trail]), now = axes.map(({ name }) => status.signals[name]);
+    const { rig } = this,
+      plane = rig.planes[choice.plane],
+      axes = plane.map((axis) => rig.axes[axis]);
+    const draw = axes.length === 1 ? drawCurve : drawMap,
+      action = rig.actions[choice.action];
+    const trail = trajectory(rig, plane, series[rig.trail]),
+      now = axes.map(({ name }) => status.signals[name]);
     if (maps) {
       draw(this.value, axes, maps.levels.row(0), valueScale(maps), trail, now);
       draw(this.policy, axes, maps.levels.row(1 + choice.action), actionScale(action), trail, now);
     } else {
-      for (const plot of [this.value, this.policy]) plot.excuse("There is no checkpoint: nothing is learnt yet.");
+      for (const plot of [this.value, this.policy])
+        plot.excuse("There is no checkpoint: nothing is learnt yet.");
     }
     say("policy-note", `the best ${action.name}`);
     const cells = visits.levels.row();
     const visited = percent(cells.filter(Boolean).length / cells.length);
-    say("visits-note", `time spent${choice.held.length ? " in all slices" : ""}; ${visited} of the cells visited`);
+    say(
+      "visits-note",
+      `time spent${choice.held.length ? " in all slices" : ""}; ${visited} of the cells visited`,
+    );
     if (visits.most) draw(this.visits, axes, cells, visitScale(visits, rig.h), [], [NaN]);
     else this.visits.excuse("No good sample yet.");
   }

@@ -4,9 +4,11 @@ const FONT = "11px system-ui, sans-serif";
 
 // Round values within [low, high], at most about `most` of them, each with its label.
 function ticks([low, high], most) {
-  const rough = (high - low) / Math.max(4, most), power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / Math.max(4, most),
+    power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const first = Math.ceil(low / step - 1e-9), length = Math.floor(high / step + 1e-9) - first + 1;
+  const first = Math.ceil(low / step - 1e-9),
+    length = Math.floor(high / step + 1e-9) - first + 1;
   return Array.from({ length }, (_, i) => (first + i) * step).map((value) => [value, number(value, 10)]);
 }
 
@@ -14,7 +16,9 @@ function ticks([low, high], most) {
 function rangeOf(...arrays) {
   const values = arrays.flatMap((array) => [...array]).filter(Number.isFinite);
   if (!values.length) return [0, 1];
-  const low = Math.min(...values), high = Math.max(...values), size = Math.max(-low, high);
+  const low = Math.min(...values),
+    high = Math.max(...values),
+    size = Math.max(-low, high);
   const room = high - low > 1e-9 * size ? 0.08 * (high - low) : 0.1 * size || 1;
   return [low - room, high + room];
 }
@@ -29,7 +33,8 @@ class Plot {
 
   // Clears the canvas and draws the axes. `describe(x, y)` gives the text under the pointer.
   begin({ x, y, xLabel, yLabel, xTicks, yTicks, describe, right = 12, bottom = 36 }) {
-    const { pen } = this, [width, height] = this.#clear();
+    const { pen } = this,
+      [width, height] = this.#clear();
     Object.assign(this, { x, y, describe, left: 58, right: width - right, top: 6, bottom: height - bottom });
     pen.fillStyle = RULE;
     for (const [value, label] of xTicks ?? ticks(x, (this.right - this.left) / 50)) {
@@ -63,7 +68,7 @@ class Plot {
   text(text, left, top, { align = "center", colour = MUTED, upright = false } = {}) {
     const { pen } = this;
     pen.save();
-    Object.assign(pen, { font: FONT, fillStyle: colour, textAlign: align, textBaseline: "middle" });
+    Object.assign(pen, { fillStyle: colour, textAlign: align });
     pen.translate(left, top);
     if (upright) pen.rotate(-Math.PI / 2);
     pen.fillText(text, 0, 0, upright ? this.bottom : undefined);
@@ -71,7 +76,8 @@ class Plot {
   }
 
   // Through [x, y] points, and broken where one is NaN. A lone point shows as a dot.
-  line(points, colour, { width = 1.4, alpha = 1 } = {}) {
+  // A line of width 1 is drawn many times faster than a wider one.
+  line(points, colour, { width = 1, alpha = 1 } = {}) {
     this.#inside({ strokeStyle: colour, lineWidth: width, globalAlpha: alpha }, (pen) => {
       let isDown = false;
       for (const [x, y] of points) {
@@ -88,16 +94,22 @@ class Plot {
   boxes(boxes, colour, { alpha = 1, gap = 0 } = {}) {
     this.#inside({ fillStyle: colour, globalAlpha: alpha }, (pen) => {
       for (const [from, to, low, high] of boxes) {
-        const left = this.across(from) + gap, top = this.up(high);
-        pen.rect(left, top, this.across(to) - left, this.up(low) - top);
+        const left = Math.round(this.across(from)) + gap,
+          top = Math.round(this.up(high));
+        pen.fillRect(
+          left,
+          top,
+          Math.max(1, Math.round(this.across(to)) - left),
+          Math.round(this.up(low)) - top,
+        );
       }
-      pen.fill();
     });
   }
 
   // Held at the edge if it is outside.
   marker(x, y) {
-    const { pen } = this, held = (value, [low, high]) => Math.min(Math.max(value, low), high);
+    const { pen } = this,
+      held = (value, [low, high]) => Math.min(Math.max(value, low), high);
     Object.assign(pen, { fillStyle: RED, strokeStyle: "#fff", lineWidth: 2 });
     pen.beginPath();
     pen.arc(this.across(held(x, this.x)), this.up(held(y, this.y)), 5, 0, 2 * Math.PI);
@@ -107,10 +119,12 @@ class Plot {
 
   // `levels` holds `columns` runs of pixels, each from the bottom up.
   image(levels, columns, colours, { smooth = false, left = this.left, width = this.right - this.left } = {}) {
-    const rows = levels.length / columns, pixels = new ImageData(columns, rows);
-    pixels.data.fill(255);
-    levels.forEach((level, i) => pixels.data.set(colours[level], 4 * ((rows - 1 - (i % rows)) * columns + Math.floor(i / rows))));
-    const source = new OffscreenCanvas(columns, rows);
+    const rows = levels.length / columns,
+      pixels = new ImageData(columns, rows);
+    const words = new Uint32Array(pixels.data.buffer),
+      source = new OffscreenCanvas(columns, rows);
+    for (let i = 0; i < levels.length; i++)
+      words[(rows - 1 - (i % rows)) * columns + Math.floor(i / rows)] = colours[levels[i]];
     source.getContext("2d").putImageData(pixels, 0, 0);
     this.pen.imageSmoothingEnabled = smooth;
     this.pen.drawImage(source, left, this.top, width, this.bottom - this.top);
@@ -126,8 +140,12 @@ class Plot {
   }
 
   #clear() {
-    const { canvas } = this, size = [canvas.clientWidth, canvas.clientHeight];
-    [canvas.width, canvas.height] = size.map((length) => Math.round(length * devicePixelRatio));
+    const { canvas } = this,
+      size = [canvas.clientWidth, canvas.clientHeight];
+    const [width, height] = size.map((length) => Math.round(length * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    this.pen.reset();
+    Object.assign(this.pen, { font: FONT, textBaseline: "middle" });
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     return size;
   }
@@ -144,7 +162,10 @@ class Plot {
   }
 
   #point({ offsetX, offsetY, clientX, clientY }) {
-    const shares = [(offsetX - this.left) / (this.right - this.left), (this.bottom - offsetY) / (this.bottom - this.top)];
+    const shares = [
+      (offsetX - this.left) / (this.right - this.left),
+      (this.bottom - offsetY) / (this.bottom - this.top),
+    ];
     const isInside = this.describe && shares.every((share) => share >= 0 && share < 1);
     const place = () => [this.x, this.y].map(([low, high], axis) => low + shares[axis] * (high - low));
     say("tip", (isInside && this.describe(...place())) || "", { hide: true });

@@ -3,7 +3,10 @@
 const EVENT_TEXTS = {
   began: ({ run, mode }) => `Run ${run} began in mode ${mode}.`,
   standing: ({ mode, fault }) => (fault ? `Fault: ${fault}` : `Mode ${mode}.`),
-  command: ({ parameters }) => `Set ${Object.entries(parameters).map((pair) => pair.join(" = ")).join(", ")}.`,
+  command: ({ parameters }) =>
+    `Set ${Object.entries(parameters)
+      .map((pair) => pair.join(" = "))
+      .join(", ")}.`,
   bad_sample: ({ text }) => `Bad sample: ${text}`,
   ended: () => "The run ended.",
 };
@@ -18,9 +21,18 @@ function show() {
 
 const stamp = (seconds) => when(new Date(1000 * seconds));
 const { mode, fault, runs } = data.status;
-showMode(mode ?? "no recording", fault ?? (mode ? `The mode at the end of ${runs > 1 ? `the last of ${runs} runs` : "the recording"}.` : ""));
+showMode(
+  mode ?? "no recording",
+  fault ?? (mode ? `The mode at the end of ${runs > 1 ? `the last of ${runs} runs` : "the recording"}.` : ""),
+);
 say("made", `Report of ${stamp(data.made)}`);
-const row = (event) => element("tr", {}, element("td", {}, stamp(event.time)), element("td", {}, EVENT_TEXTS[event.kind]?.(event) ?? event.kind));
+const row = (event) =>
+  element(
+    "tr",
+    {},
+    element("td", {}, stamp(event.time)),
+    element("td", {}, EVENT_TEXTS[event.kind]?.(event) ?? event.kind),
+  );
 byId("events").append(...data.events.map(row));
 byId("log").hidden = !data.events.length;
 dashboard.controls.follow(data.status.signals);

@@ -15,7 +15,9 @@ function showMode(mode, cause) {
 }
 
 function showFigures(rig, status) {
-  const { ticks, missed, learning } = status, [measure] = rig.measures, { p99, max } = status[`${measure}_us`];
+  const { ticks, missed, learning } = status,
+    [measure] = rig.measures,
+    { p99, max } = status[`${measure}_us`];
   const drops = Object.entries(status.dropped).filter(([, times]) => times);
   const figures = [
     ["Plant time", duration((ticks + missed) * rig.h), `${count(ticks)} ticks of ${duration(rig.h)}`],
@@ -23,8 +25,13 @@ function showFigures(rig, status) {
     ["Model coverage", percent(learning.coverage), "of the grid is known"],
     ["Missed ticks", count(missed), `${percent(missed / (ticks + missed || 1))} of all`],
     [`p99 ${measure}`, duration(p99 * 1e-6), `at worst ${duration(max * 1e-6)}`],
-    ["Bad samples", count(drops.reduce((sum, [, times]) => sum + times, 0)), drops.map(([why, times]) => `${count(times)} ${why}`).join(", ") || "none dropped"],
+    [
+      "Bad samples",
+      count(drops.reduce((sum, [, times]) => sum + times, 0)),
+      drops.map(([why, times]) => `${count(times)} ${why}`).join(", ") || "none dropped",
+    ],
   ];
-  const tile = ([label, ...texts]) => element("div", {}, element("dt", {}, label), ...texts.map((text) => element("dd", {}, text)));
+  const tile = ([label, ...texts]) =>
+    element("div", {}, element("dt", {}, label), ...texts.map((text) => element("dd", {}, text)));
   byId("figures").replaceChildren(...figures.map(tile));
 }
