@@ -15,7 +15,7 @@ from tests.monitor.browser import picture
 from tests.monitor.plants import MARKUP, driver
 
 # The baseline never gives the safe action, so only a stop can.
-DRIVEN = {"driver": driver("Witness"), "baseline": {"kind": "expr", "expr": "0.01"}}
+DRIVEN = {"driver": driver("Witness"), "baseline": {"kind": "expr", "expr": "0.003"}}
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_the_plots_change_and_stop_stops_the_plant(rig, url, page, tmp_path):
     expect(page.locator("#mode")).to_have_text("baseline")
     for selector in ("#value", "#policy", "#visits", "#strips canvas", "#curve", "#histogram"):
         changes(page, selector)
-    assert float((tmp_path / "action").read_text()) == 0.01
+    assert float((tmp_path / "action").read_text()) == 0.003
 
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#mode")).to_have_text("safe")

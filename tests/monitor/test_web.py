@@ -7,6 +7,7 @@ import subprocess
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cqctl.config.reader import read_config
 from cqctl.runtime.service import installation
 from tests.daemon.plants import DRIVER
-from tests.daemon.process import CQCTL, Rig, cqctl
+from tests.daemon.process import CQCTL, PATIENCE, Rig, cqctl, until
 from tests.monitor.plants import driver
 
 JSON = {"Content-Type": "application/json"}
@@ -119,6 +120,19 @@ def test_a_port_in_use_is_refused_before_the_rig_is_touched(rig, tmp_path, monke
     assert "in use. Give another --web-port" in answer["error"]
     assert not (tmp_path / "action").exists()
     assert not rig.state.exists()
+
+
+def test_the_demo_can_be_watched_and_ctrl_c_ends_it_with_its_result(tmp_path):
+    command = [CQCTL, "demo", "--web-port", "0", "--json", "-o", tmp_path / "demo.html"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(line.split()[-1] for line in demo.stderr if "live page" in line)
+            until(lambda: json.load(urlopen(url + VIEW[1:], timeout=30))["status"]["updates"], 60)
+        finally:
+            demo.send_signal(signal.SIGINT)
+        result = json.loads(demo.communicate(timeout=PATIENCE)[0])
+    assert (demo.returncode, result["web"]) == (0, url)
+    assert Path(result["report"]) == tmp_path / "demo.html"
 
 
 def test_the_service_can_serve_the_page(rig, tmp_path):
