@@ -23,11 +23,13 @@ def curve(study, seed):
     rig = Rig(study.tables, seed)
     if study.change:
         study.change(rig)
-    began, scores = rig.ticks, []
+    began, curves = rig.ticks, {"scores": [], "steadier": []}
     for steps in checkpoints(study.budget):
         rig.run(began + steps)
-        scores.append(float(f"{study.score(rig.policy):.5g}"))
-    return {"seed": seed, "scores": scores, "cpu_s": round(rig.cpu, 2)}
+        for scores, score in zip(curves.values(), (study.score, study.steadier), strict=True):
+            if score:
+                scores.append(float(f"{score(rig.policy):.5g}"))
+    return {"seed": seed, **curves, "cpu_s": round(rig.cpu, 2)}
 
 
 def measure(study, seeds):

@@ -14,14 +14,23 @@ def steps_to_goal(result):
     return np.where(scores >= result["goal"], result["steps"], math.inf).min(axis=1)
 
 
+def slip(scores):
+    """How far the last score is below the best, at most, as a share of it."""
+    best = scores.max(axis=1)
+    return np.max((best - scores[:, -1]) / np.maximum(abs(best), 1e-12))
+
+
+def ending(runs, key):
+    scores = np.array([run[key] for run in runs])
+    last = scores[:, -1]
+    return f"{np.median(last):.4g} (worst {last.min():.4g}), at most {slip(scores):.1%} below its best"
+
+
 def summary(result):
-    reached, scores = steps_to_goal(result), np.array([run["scores"] for run in result["runs"]])
-    cpu = np.mean([run["cpu_s"] for run in result["runs"]])
-    best, last = scores.max(axis=1), scores[:, -1]
-    slip = np.max((best - last) / np.maximum(abs(best), 1e-12))
+    reached, runs = steps_to_goal(result), result["runs"]
+    steadier = f"; from more starts {ending(runs, 'steadier')}" if runs[0]["steadier"] else ""
     return (
         f"{result['title']}: {result['goal']:.4g} after {np.median(reached):g} steps "
-        f"(worst {max(reached):g}); "
-        f"after {result['steps'][-1]}: {np.median(last):.4g} (worst {last.min():.4g}), "
-        f"at most {slip:.1%} below its best; {cpu:.1f} s of CPU"
+        f"(worst {max(reached):g}); after {result['steps'][-1]}: {ending(runs, 'scores')}{steadier}; "
+        f"{np.mean([run['cpu_s'] for run in runs]):.1f} s of CPU"
     )

@@ -27,6 +27,7 @@ class Study:
     goal: Callable[[], float] | float
     budget: int  # steps
     change: Callable | None = None  # given the rig, changes the plant before the steps are counted
+    steadier: Callable | None = None  # a score from more starts, to tell a relapse from the luck of a few
 
 
 def gym(env, budget, **changes):
@@ -82,6 +83,12 @@ def pendulum(mass=1.0):
     return near_truth(study, step, 0.03)
 
 
+def acrobot():
+    wide = replace(TASKS["Acrobot-v1"])
+    wide.__dict__["starts"] = np.random.default_rng(1000).uniform(-0.1, 0.1, (500, 4))
+    return replace(gym(wide.env, 20_000), steadier=wide.score)
+
+
 def _add_mass(rig):
     rig.run(400)
     rig.driver.env.unwrapped.m = 1.3
@@ -117,7 +124,7 @@ STUDIES = {
     ),
     "mountaincar": gym("MountainCar-v0", 6000),
     "cartpole": gym("CartPole-v1", 1500),
-    "acrobot": gym("Acrobot-v1", 20_000),
+    "acrobot": acrobot(),
     "swingup": simulated("Cart-pole swing-up", "cartpole", 100, 3400),
     "mass": replace(pendulum(1.3), title="Pendulum-v1, after its mass grows by 30%", change=_add_mass),
     "oscillator-0.1": oscillator(0.1, 15_000),

@@ -17,6 +17,7 @@ UNKNOWN = 0.2  # of an output's spread: a sample where the model is this unsure 
 SURPRISE = 9.0  # squared error, in variances
 DRIFT = 2.0  # the CUSUM adds each squared error, capped at SURPRISE, less this
 ALARM = 30.0
+COST_ALARM = 120.0  # costs have more kinks than dynamics, and seldom change unannounced
 ROUGHNESS = 50.0  # times the share of surprises: what that adds to ALARM, as a factor
 MEMORY = 500  # samples over which that share is taken
 ELSEWHERE = 0.1  # distance in features from the last sample at which a sample counts in full
@@ -55,9 +56,9 @@ def _begin(watch: Record, state_features: int) -> None:
 
 
 @inlined
-def _suspect(watch: Record, output: int, score: float, serial: float) -> None:
+def _suspect(watch: Record, output: int, score: float, serial: float, alarm: float) -> None:
     if watch.suspicion[output] == 0:
-        watch.first[output], watch.threshold[output] = serial, ALARM * (1 + ROUGHNESS * watch.rough[output])
+        watch.first[output], watch.threshold[output] = serial, alarm * (1 + ROUGHNESS * watch.rough[output])
     watch.suspicion[output] = max(
         0.0, watch.suspicion[output] + watch.weight * (min(score, SURPRISE) - DRIFT)
     )
@@ -77,7 +78,8 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
         if fit.unit == 0 or np.isnan(observed):
             watch.news |= abs(observed - fit.mean) > 1e-6 * abs(fit.mean)
             continue
-        mean, weights, left = predict(fit, watch.point if output < len(fits) - 3 else watch.arrival)
+        is_cost = output == len(fits) - 3
+        mean, weights, left = predict(fit, watch.arrival if is_cost else watch.point)
         squared = ((observed - fit.mean) / fit.unit - mean) ** 2
         doubt, noise = weights + left + SMALL**2, fit.variance[NOISE] / row[COUNT]
         surprise = squared > SURPRISE * (doubt + noise)
@@ -87,6 +89,7 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
             watch.outlying[output] = max(1.0, (squared / TAIL - doubt) / noise)
             # Standing still against the forecast is what a wall or stiction does.
             blocked = surprise and (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
-            _suspect(watch, output, 0.0 if blocked else squared / (doubt + noise), row[SERIAL])
+            score = 0.0 if blocked else squared / (doubt + noise)
+            _suspect(watch, output, score, row[SERIAL], COST_ALARM if is_cost else ALARM)
             fading = watch.weight * watch.rough[output]
             watch.rough[output] += (surprise - fading) / min(watch.judged + RECENT, MEMORY)
