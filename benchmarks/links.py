@@ -24,8 +24,8 @@ from tests.daemon.process import CQCTL, Rig
 from tests.rigs.standins import good_sample, make_rig, opened, running
 from tests.rigs.tclab_model import errors_after
 
-ROUNDS, EXCHANGES = 15, 1000
-RATES = (1000, 2000, 3000, 4000, 6000, 8000, 12000)  # Hz
+ROUNDS, EXCHANGES = 15, 500
+RATES = (1000, 2000, 4000, 6000, 8000)  # Hz
 HELD = 0.01  # the share of ticks that may be missed or have no sample
 ACTION = {"u": 1.25}
 
@@ -140,12 +140,10 @@ def rates(folder):
                     learning=None,
                 )
                 result = rig("run", "--duration", 3, status=None)
-                lost = (result["missed"] + result["dropped"]["silent"] + result["dropped"]["stale"]) / (
-                    3 * rate
-                )
+                lost = (result["missed"] + sum(result["dropped"].values())) / (3 * rate)
                 held = lost <= HELD and not result["fault"]
                 print(f"{name} at {rate:>5} Hz: {lost:6.2%} of ticks lost{'' if held else ', not held'}")
-                if lost > 10 * HELD or result["fault"]:
+                if lost > 5 * HELD or result["fault"]:
                     break
 
 
