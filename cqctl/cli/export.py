@@ -73,18 +73,19 @@ def _export_policy(
     if form == "npz":
         q = regular(problem, arrays)
         with replacing(target) as file:
-            write_npz(problem, q, file)
+            write_npz(problem, q, arrays, file)
         return {"nodes": q.shape[:-1]}, f"a table of {q.size:,} values"
     table = Table(problem, arrays, max_bytes)
     text = header(config, table, parameters, units_in(path.read_text("utf-8-sig")))
     with replacing(target) as file:
         file.write(text.encode())
     if table.agreement < FAITHFUL:
-        is_resampled = table.codes.shape != arrays["q"].shape
-        cause = "its grid is another" if is_resampled else "a float cannot resolve a range so far from 0"
+        cause = (
+            "its grid is another" if table.is_resampled else "a float cannot resolve a range so far from 0"
+        )
         log.warning("This is not quite the learnt policy, since %s. Try it before you rely on it.", cause)
-    size, grid = table.codes.nbytes, " x ".join(map(str, table.nodes))
+    size, grid = table.size, table.grid
     return (
         {"nodes": table.nodes, "table_bytes": size, "agreement": table.agreement},
-        f"{grid} nodes in {size:,} bytes, which choose as the policy does at {table.agreement:.2%} of states",
+        f"{grid} in {size:,} bytes, which choose as the policy does at {table.agreement:.2%} of states",
     )

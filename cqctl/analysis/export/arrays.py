@@ -4,12 +4,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.grid import Floats
 from cqctl.learning.policy import action_table
 from cqctl.learning.problem import Problem
 
 
-def write_npz(problem: Problem, q: Floats, file: BinaryIO) -> None:
+def write_npz(problem: Problem, q: Floats, learnt: Arrays, file: BinaryIO) -> None:
+    """`q` is a regular table. If it stands for a refined grid, that grid's own values go beside it."""
     axes, actions = problem.axes, action_table(problem)
     arrays: dict[str, Any] = {
         "q": q,
@@ -27,4 +30,7 @@ def write_npz(problem: Problem, q: Floats, file: BinaryIO) -> None:
     }
     for axis, count in zip(axes, q.shape, strict=False):
         arrays[f"nodes_{axis.name}"] = np.linspace(axis.low, axis.high, count, endpoint=not axis.periodic)
+    if "mesh" in learnt:
+        basis = Basis.of(axes, learnt)
+        arrays |= {"mesh_vertices": basis.vertices(), "mesh_q": learnt["q"][0, : basis.size]}
     np.savez_compressed(file, allow_pickle=False, **arrays)

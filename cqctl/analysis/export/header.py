@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 
+from cqctl.analysis.export.mesh import SortedMesh
 from cqctl.analysis.export.signals import Conditioning
 from cqctl.analysis.export.spelling import comment, enumeration, filled, single, singles
 from cqctl.analysis.export.table import ORIGIN, SHIFT, Table
@@ -17,15 +18,13 @@ def header(config: Config, table: Table, parameters: Mapping[str, float], units:
     """`units` is by table, such as "state.angle"."""
     states, indices = table.vectors()
     vectors = zip(states, table.actions[indices], strict=True)
-    codes = table.codes.ravel().tolist()
-    lines = (codes[start : start + CODES_A_LINE] for start in range(0, len(codes), CODES_A_LINE))
     return filled(
         "policy.h.in",
         facts="\n".join(f"// {comment(fact)}" for fact in _facts(table)),
         guard="".join(f"\n//   {comment(rule)}" for rule in _guard(config)),
         h=repr(config.loop.h),
         hold=config.loop.hold,
-        table_bytes=table.codes.nbytes,
+        table_bytes=table.size,
         states=enumeration("CQCTL_STATE_", _state_notes(config, units), "CQCTL_STATES"),
         actions=enumeration("CQCTL_ACTION_", _action_notes(config, units), "CQCTL_ACTIONS"),
         choice_count=len(table.actions),
@@ -33,7 +32,10 @@ def header(config: Config, table: Table, parameters: Mapping[str, float], units:
         axes=_rows(_axes(table)),
         choices=_rows(map(singles, table.actions)),
         safe=singles(action.safe for action in config.action.values()),
-        table=_rows(",".join(map(str, line)) for line in lines),
+        code_count=table.codes.size,
+        table=_numbers(table.codes.ravel().tolist()),
+        mesh=_mesh(table.mesh) if table.mesh else "",
+        descend="\n    cqctl_descend(corner, weight);" if table.mesh else "",
         shift=SHIFT,
         origin=hex(ORIGIN),
         vectors=_rows(f"{{{singles(state)}, {singles(action)}}}" for state, action in vectors),
@@ -50,10 +52,19 @@ def _rows(rows: Iterator[str]) -> str:
     return "\n".join(f"    {row}," for row in rows)
 
 
+def _numbers(numbers: list[int]) -> str:
+    lines = (numbers[start : start + CODES_A_LINE] for start in range(0, len(numbers), CODES_A_LINE))
+    return _rows(",".join(map(str, line)) for line in lines)
+
+
+def _mesh(mesh: SortedMesh) -> str:
+    return filled("mesh.h.in", count=len(mesh.keys), keys=_numbers(mesh.keys.tolist()), levels=mesh.levels)
+
+
 def _facts(table: Table) -> Iterator[str]:
-    problem, grid = table.problem, " x ".join(map(str, table.nodes))
+    problem = table.problem
     yield f"Tick: h = {problem.h:g} s. Decide every {problem.hold} tick(s), and hold the action between."
-    yield f"Table: {grid} nodes x {len(table.actions)} choices, {table.codes.nbytes} bytes."
+    yield f"Table: {table.grid} x {len(table.actions)} choices, {table.size} bytes."
     yield f"It chooses as the learnt policy does at {table.agreement:.2%} of random states."
     yield f"Learnt for: {aim(problem)}"
 
@@ -92,5 +103,7 @@ def _action_notes(config: Config, units: Mapping[str, str]) -> dict[str, str]:
 def _axes(table: Table) -> Iterator[str]:
     for index, axis in enumerate(table.problem.axes):
         cells, stride = table.cells[index], math.prod(table.codes.shape[index + 1 :])
+        stride = table.mesh.strides[index] if table.mesh else stride
+        wraps = axis.periodic and not table.mesh
         density = single(cells / table.spans[index])
-        yield f"{{{single(axis.low)}, {density}, {cells}, {stride}, {axis.periodic:d}}}"
+        yield f"{{{single(axis.low)}, {density}, {cells}, {stride}, {axis.periodic:d}, {wraps:d}}}"

@@ -12,26 +12,35 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from cqctl.analysis.export.mesh import MOST_KEY, SortedMesh
 from cqctl.errors import ConfigError
-from cqctl.learning import sizing
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.grid import Floats, make_grid
 from cqctl.learning.policy import Policy
-from cqctl.learning.problem import Method, Problem
+from cqctl.learning.problem import Problem
 
 # A code is bits 13 to 28 of an IEEE single, counted from this one: the range is 2^-63 to 2.
 SHIFT, ORIGIN = 13, 0x2000_0000
 TRIALS = 100_000  # random states on which the agreement is measured
 VECTORS = 16
+KEY_BYTES = 4
+MOST_RESAMPLED = 2_000_000  # values of a refined grid's regular table
 MARGIN = 1e-3  # of a cell: a test vector keeps its action this far around, so no FPU's rounding changes it
 
 
 class Table:
     def __init__(self, problem: Problem, arrays: Arrays, max_bytes: int | None = None) -> None:
         self.problem = problem
-        self.codes = _encode(regular(problem, arrays, (max_bytes or math.inf) / 2))
-        self.nodes = self.codes.shape[:-1]
+        self.mesh = mesh = _mesh_that_fits(problem, arrays, max_bytes or math.inf)
+        codes = _encode(arrays["q"] if mesh else regular(problem, arrays, (max_bytes or math.inf) / 2))
+        self.codes: NDArray[np.uint16] = codes[0, mesh.rows] if mesh else codes
+        self.nodes = mesh.nodes if mesh else codes.shape[:-1]
+        self.size = self.codes.nbytes + (KEY_BYTES * len(mesh.keys) if mesh else 0)
+        self.grid = (
+            " x ".join(map(str, self.nodes)) + " nodes" + (f" refined to {len(mesh.keys)}" if mesh else "")
+        )
+        self.is_resampled = codes.shape != arrays["q"].shape
         self._learnt = Policy(problem, arrays["q"], arrays)
         self.actions = self._learnt.actions
         self._low = np.array([axis.low for axis in problem.axes])
@@ -40,7 +49,7 @@ class Table:
         # The grid as C has it, with its corner in single precision.
         corners = zip(problem.axes, _single(self._low), self.spans, strict=True)
         axes = tuple(replace(axis, low=low, high=low + span) for axis, low, span in corners)
-        self._stored = Policy(replace(problem, axes=axes), _decode(self.codes))
+        self._stored = Policy(replace(problem, axes=axes), _decode(codes), arrays if mesh else None)
 
     @cached_property
     def agreement(self) -> float:
@@ -64,6 +73,14 @@ class Table:
         return np.asarray(self._low + self.spans * shares)
 
 
+def _mesh_that_fits(problem: Problem, arrays: Arrays, max_bytes: float) -> SortedMesh | None:
+    if "mesh" not in arrays:
+        return None
+    mesh = SortedMesh(problem, arrays)
+    size = len(mesh.keys) * (KEY_BYTES + 2 * arrays["q"].shape[-1])
+    return mesh if size <= max_bytes and mesh.keys[-1] < MOST_KEY else None
+
+
 def _single(numbers: Floats) -> Floats:
     return numbers.astype(np.float32).astype(np.float64)
 
@@ -81,7 +98,9 @@ def _decode(codes: NDArray[np.uint16]) -> Floats:
 def regular(problem: Problem, arrays: Arrays, most_values: float = math.inf) -> Floats:
     """Q on a regular grid: its own if that fits, or else the finest of like proportions that does."""
     q, actions = arrays["q"], arrays["q"].shape[-1]
-    nodes = sizing.nodes(problem, Method()) if "mesh" in arrays else q.shape[:-1]
+    nodes = q.shape[:-1]
+    if "mesh" in arrays:
+        nodes, most_values = SortedMesh(problem, arrays).finest, min(most_values, MOST_RESAMPLED)
     fewer = list(nodes)
     while math.prod(fewer) * actions > most_values:
         # Two at a time, so that a node at the middle of a range, where the goal often is, stays there.

@@ -12,7 +12,7 @@ from cqctl.learning.grid import Boxed, Floats, make_grid
 from cqctl.learning.problem import Axis
 
 PROBES = 4  # around each vertex, for each of its 2^d orthants
-MARKED = 0.25  # the share of the cells that one round bisects
+MARKED = 0.12  # the share of the cells that one round bisects
 
 
 @kernel

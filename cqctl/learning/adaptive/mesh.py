@@ -67,19 +67,20 @@ def open_mesh(axes: Sequence[Axis], arrays: Arrays) -> tuple[Boxed, Mesh]:
     walk["shift"][0, 1:] = np.cumsum([int(last).bit_length() for last in walk["last"][0]])
     mesh = Mesh(header, arrays["keys"], arrays["slots"], walk)
     if header[COUNT] == 0:
-        enrol(mesh, pack(mesh, np.indices(nodes).reshape(dims, math.prod(nodes)).T << header[LEVELS]))
+        lattice = np.indices(nodes).reshape(dims, math.prod(nodes)).T << header[LEVELS]
+        enrol(mesh, (lattice << walk["shift"][0, :dims]).sum(axis=1))
     return grid, mesh
 
 
-def pack(mesh: Mesh, coordinates: Integers) -> Integers:
-    return np.asarray((coordinates << mesh.walk["shift"][0, : coordinates.shape[-1]]).sum(axis=-1))
+def coordinates(mesh: Mesh, keys: Integers) -> Integers:
+    shift = mesh.walk["shift"][0, : len(mesh.header) - BASE + 1]
+    return np.asarray(keys[:, None] >> shift[:-1] & (1 << np.diff(shift)) - 1)
 
 
 def positions(grid: Boxed, mesh: Mesh, keys: Integers) -> Floats:
     dims = int(grid["dims"][0])
-    shift, last = mesh.walk["shift"][0, : dims + 1], mesh.walk["last"][0, :dims]
-    coordinates = keys[:, None] >> shift[:-1] & (1 << np.diff(shift)) - 1
-    return np.asarray(grid["low"][0, :dims] + grid["span"][0, :dims] * coordinates / last)
+    shares = coordinates(mesh, keys) / mesh.walk["last"][0, :dims]
+    return np.asarray(grid["low"][0, :dims] + grid["span"][0, :dims] * shares)
 
 
 @inlined

@@ -18,7 +18,8 @@ from cqctl.learning.pieces import PIECE_NS, Work, charge
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.sizing import action_count
 
-ROUND_VISITS = 4.0  # updates in a round, for each value of Q
+ROUND_VISITS = 4  # updates in a round, for each value of Q
+AVERAGING_VISITS = 12  # the same for iFAPP-Q, whose steps are shorter
 SETTLED = 0.9  # the error has stopped falling if a round leaves this share of it
 FADE = 0.3  # of a cell's samples, what the next round keeps
 BLOCK = 512  # cells looked at in one piece
@@ -65,8 +66,8 @@ class Refiner:
         self._counters = arrays["counters"].view(COUNTERS)[0]
         self._cells, self._pace, q = arrays["cells"], arrays["pace"][0], arrays["q"][0]
         self._grow = functools.partial(bind(grow, grid, mesh, q, 0), grid, mesh, q)
-        self._actions = q.shape[1]
-        self._each_ns = 1500 + 4 * self._actions * len(problem.axes)
+        self._round = (AVERAGING_VISITS if method.update == "ifapp" else ROUND_VISITS) * q.shape[1]
+        self._each_ns = 1500 + 4 * q.shape[1] * len(problem.axes)
         self.work = self._run()
 
     @property
@@ -81,7 +82,7 @@ class Refiner:
         """Yields 0 while there is nothing to do."""
         counters, pace = self._counters, self._pace
         while True:
-            due = int(pace["began"]) + ROUND_VISITS * self.vertices * self._actions
+            due = int(pace["began"]) + self._round * self.vertices
             while counters["updates"] < due:
                 yield 0
             blocks = [slice(start, start + BLOCK) for start in range(0, self.vertices, BLOCK)]
