@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from cqctl.analysis.advice import Advice, advise
 from cqctl.cli.options import json_option, rig_options, show, table
 from cqctl.config import catalogue
 from cqctl.config.advice import warnings_for
@@ -15,6 +16,8 @@ from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.errors import CqctlError
 from cqctl.learning import sizing
+from cqctl.learning.adaptive.sizing import extent
+from cqctl.learning.problem import Method, Problem
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 
@@ -52,6 +55,7 @@ def check(path: Path, state_dir: Path) -> None:
     memory, warnings = sizing.memory(problem, method), list(warnings_for(config, driver.simulated))
     for warning in warnings:
         log.warning("%s: warning: %s", path, warning)
+    advice = advise(problem, nodes, method.planning, state_dir)
     result = {
         "nodes": dict(zip(config.state, nodes, strict=True)),
         "actions": actions,
@@ -60,14 +64,30 @@ def check(path: Path, state_dir: Path) -> None:
         "fields": Names(config).fields,
         "checkpoint": checkpoint and str(checkpoint.path),
         "warnings": warnings,
+        "advice": advice and advice._asdict(),
     }
     rows = {
         "tick": f"{problem.h:g} s on the {config.loop.clock} clock; a decision every {problem.hold}",
         "horizon": f"{1 / problem.rho:.3g} s",
         "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
+        "refinement": _refinement(problem, nodes, method),
         "actions": f"{actions}, so {result['values']:,} values in {memory / 2**20:,.1f} MiB",
         "fields read": ", ".join(Names(config).fields),
         "cost": problem.cost or "learnt from the samples",
         "checkpoint": result["checkpoint"],
+        "motion": advice and _motion(advice),
     }
-    show(result, f"{path} is valid.\n{table(rows)}")
+    show(result, "\n".join([f"{path} is valid.", table(rows), *(advice.notes if advice else [])]))
+
+
+def _refinement(problem: Problem, nodes: tuple[int, ...], method: Method) -> str | None:
+    if method.refine == "off":
+        return None
+    base, levels, capacity = extent(problem.axes, nodes, method)
+    start = " x ".join(map(str, base))
+    return f"{method.refine}, from {start} nodes, in up to {levels} halvings and {capacity:,} vertices"
+
+
+def _motion(advice: Advice) -> str:
+    cells = ", ".join(f"{count:.2g} ({name})" for name, count in advice.cells_a_decision.items())
+    return f"{cells} cells a decision, in {advice.ticks:,} recorded ticks"

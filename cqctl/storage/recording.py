@@ -66,6 +66,16 @@ class Recording:
     def ticks(self) -> Iterator[NDArray[Any]]:
         return (records for _, records in self.blocks())
 
+    def last_ticks(self, count: int) -> NDArray[Any]:
+        """At most so many, without reading the run from its start."""
+        found: list[NDArray[Any]] = []
+        for path in sorted(self.folder.glob(SEGMENTS), reverse=True):
+            if sum(map(len, found)) >= count:
+                break
+            with contextlib.suppress(FileNotFoundError):
+                found[:0] = (records for _, records in segments.read_blocks(path))
+        return np.concatenate(found)[-count:] if found else np.zeros(0)
+
     def events(self) -> Iterator[Event]:
         """Each has a `kind`, its wall `time`, and `after`: the number of ticks that ran before it."""
         with contextlib.suppress(FileNotFoundError), (self.folder / EVENTS).open("rb") as lines:
