@@ -25,6 +25,8 @@ COMMANDS = {
     "safe": ("safe:safe", "Make the plant safe, with no daemon running."),
     "report": ("report:report", "Draw what was learnt and recorded, as one HTML file."),
     "replay": ("replay:replay", "Run a recording again, and compare bit for bit."),
+    "solve": ("solve:solve", "Compute the reference Q of a simulated plant or the model."),
+    "sweep": ("sweep:sweep", "Compare configs over seeds on a simulated plant."),
     "sim": ("serve:sim", "Serve a simulated rig."),
     "train": ("train:train", "Learn from CSV logs or recordings."),
     "eval": ("evaluate:evaluate", "Compare the frozen policy with the baseline."),

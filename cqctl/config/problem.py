@@ -61,7 +61,7 @@ def meanings(names: Names, signals: list[str]) -> dict[str, dict[str, object]]:
 
 def refuse_unless_it_fits(config: Config, source: str) -> None:
     problem, method = problem_of(config), method_of(config)
-    needed, there = COPIES * sizing.memory(problem, method), _memory_limit()
+    needed, there = COPIES * sizing.memory(problem, method), memory_limit()
     if needed > there:
         nodes = sizing.nodes(problem, method)
         widest = problem.axes[nodes.index(max(nodes))].name
@@ -71,7 +71,7 @@ def refuse_unless_it_fits(config: Config, source: str) -> None:
         )
 
 
-def _memory_limit() -> int:
+def memory_limit() -> int:
     """The machine's memory, or that of a service or container if it is less."""
     limit: float = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     group = Path("/sys/fs/cgroup" + Path("/proc/self/cgroup").read_text().rpartition(":")[2].strip())

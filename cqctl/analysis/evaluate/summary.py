@@ -22,7 +22,8 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     """Costs are compared on whole pairs. Limit hits count in every trial that ended."""
     done = int(np.count_nonzero(scores["ticks"]))
     scores, trials = scores[:done], trials[:done]
-    costs, is_policy = _charged(scores), np.array([trial.is_policy for trial in trials], np.bool_)
+    costs = charged(scores, scores["ticks"].max(initial=1))
+    is_policy = np.array([trial.is_policy for trial in trials], np.bool_)
     is_paired = np.arange(done) < done // 2 * 2
     ends = (scores["end"] == End.SUCCESS).astype(int) - (scores["end"] == End.FAILURE)
     sides, paired = {}, {}
@@ -53,8 +54,8 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     }
 
 
-def _charged(scores: NDArray[Any]) -> Floats:
-    """The mean cost rate over the longest trial's time. Ending early is no cheap way out.
+def charged(scores: NDArray[Any], ticks: int) -> Floats:
+    """The mean cost rate over so many ticks. Ending early is no cheap way out.
 
     The time after a failure costs the highest rate seen, and that after a success the lowest.
     """
@@ -63,7 +64,7 @@ def _charged(scores: NDArray[Any]) -> Floats:
         [scores["highest"].max(initial=0), scores["lowest"].min(initial=0)],
         scores["cost"],
     )
-    share = scores["ticks"] / scores["ticks"].max(initial=1)
+    share = scores["ticks"] / ticks
     return np.asarray(share * scores["cost"] + (1 - share) * afterwards)
 
 

@@ -1,0 +1,1 @@
+"""Learning curves for many configs and seeds of a simulated plant."""
