@@ -258,11 +258,11 @@ class Learning(Table):
     update: Literal["kaczmarz", "kronecker", "ifapp"] = "kaczmarz"
     """The online update. The first two overwrite; `ifapp` averages, for noisy plants."""
     planning: bool = True
-    """Also fit a model and plan on it in idle time. `false`: the online update alone."""
+    """Also fit a model and plan on it in idle time. `false`, as with `refine`: the online update alone."""
     backups: Annotated[int, Field(ge=0)] | None = None
     """Planning work a tick on the plant's clock. Default: enough to keep up with the model."""
     refine: Literal["off", "uniform", "local"] = "off"
-    """Start on a coarse grid, and refine it everywhere or where the error is. Needs planning = false."""
+    """Start on a coarse grid, and refine it everywhere or where the error is. This is without planning."""
     max_vertices: Annotated[int, Field(ge=2, le=2**30)] | None = None
     """The most vertices that refinement may make. Default: those of the states' `nodes`."""
     influence_threshold: Annotated[float, Field(ge=0, lt=1)] = Method.influence_threshold
@@ -271,6 +271,12 @@ class Learning(Table):
     """`ifapp`: the learning rate is 1/visits to this power. The paper has 1."""
     shrink_influence: bool = False
     """`ifapp`: narrow the influence as visits grow, and divide it by the samples' density."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refining_does_not_plan(cls, keys: Any) -> Any:
+        refines = isinstance(keys, dict) and keys.get("refine", "off") != "off"
+        return {"planning": False, **keys} if refines else keys
 
 
 class Exploration(Table):

@@ -137,7 +137,7 @@ def test_shrinking_influence_removes_the_bias_of_smoothing_and_of_uneven_samples
     assert errors[1] < errors[0] / 4
 
 
-@pytest.mark.parametrize("learning", [{"refine": "local", "planning": False}, {"update": "ifapp"}], ids=str)
+@pytest.mark.parametrize("learning", [{"refine": "local"}, {"update": "ifapp"}], ids=str)
 def test_the_daemon_runs_and_replays(tmp_path, learning):
     config = preset("oscillator", loop={"clock": "plant"}, learning=learning)
     bench = Workbench(tmp_path, merged(config, process.TOLERANT))

@@ -115,9 +115,13 @@ def test_a_local_grid_is_as_good_as_a_regular_one_with_a_quarter_of_the_vertices
     assert abs(values[128] - values[513]).mean() < abs(values[129] - values[513]).mean()
 
 
-def test_the_learnt_model_is_solved_and_kept(tmp_path):
-    bench = integrator(tmp_path, state={"x": {"nodes": 201}})
-    bench("train", write_log(tmp_path / "log.csv", walk(600, hold=3)))
+@pytest.mark.parametrize("cost", ["abs(x)", None])
+def test_the_learnt_model_is_solved_and_kept(tmp_path, cost):
+    bench, log = (
+        integrator(tmp_path, state={"x": {"nodes": 201}}, objective={"cost": cost}),
+        walk(600, hold=3),
+    )
+    bench("train", write_log(tmp_path / "log.csv", log | {"cost": abs(log["x"])}))
     before = load_checkpoint(bench.state).arrays
     assert bench("solve", "--bounds")["source"] == "model"
     x = np.linspace(-0.8, 0.8, 17)

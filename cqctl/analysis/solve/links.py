@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     discounts: Floats  # γ, or more where an end cut the decision short
     fails: Floats  # the chance
     succeeds: Floats
+    rates: Floats  # g at the successor
 
 
 Dynamics = Callable[[Floats], Outcome]  # of rows of states. A noisy plant answers differently each time.

@@ -51,19 +51,28 @@ class Modelled:
         model.frame[first : first + len(parameters)] = parameters
         list(model.fit(parameters))
         list(model.tabulate())
+        self._has_rates = bool(counters["rates"][0])  # or else means over a step
         self.visited = arrays["samples"][: counters["stored"][0], : basis.dims]
 
     def __call__(self, states: Floats) -> Outcome:
         problem, model, dims = self._problem, self._model, self._basis.dims
-        outputs = [self._basis.interpolate(field, states) for field in model.fields.values]
-        successors = states[:, None] + np.stack(outputs[:dims], axis=-1)
+        fields, interval = model.fields.values, problem.h * problem.hold
+        moves = [self._basis.interpolate(field, states) for field in fields[:dims]]
+        successors = states[:, None] + np.stack(moves, axis=-1)
+        # The model has the cost and the ends as functions of where a step arrives.
+        corners, weights = self._basis.simplices(successors)
+        learnt = (fields[dims:, corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1)
         (before, _), (after, end) = self._judge(states[:, None]), self._judge(successors)
-        interval = problem.h * problem.hold
-        gamma, (early, late) = math.exp(-problem.rho * interval), cost_weights(problem.rho, interval)
-        costs = (1 - gamma) * outputs[dims] if problem.cost is None else early * before + late * after
-        fails = (end == End.FAILURE) | (outputs[dims + End.FAILURE] > 0.5)
-        succeeds = ~fails & ((end == End.SUCCESS) | (outputs[dims + End.SUCCESS] > 0.5))
-        return Outcome(successors, costs, np.full(costs.shape, gamma), 1.0 * fails, 1.0 * succeeds)
+        early, late = cost_weights(problem.rho, interval)
+        if problem.cost is None:
+            after = problem.rho * learnt[RATE]
+            before = problem.rho * self._basis.interpolate(fields[dims], states) if self._has_rates else after
+        fails = (end == End.FAILURE) | (learnt[End.FAILURE] > 0.5)
+        succeeds = ~fails & ((end == End.SUCCESS) | (learnt[End.SUCCESS] > 0.5))
+        discounts = np.full(after.shape, math.exp(-problem.rho * interval))
+        return Outcome(
+            successors, early * before + late * after, discounts, 1.0 * fails, 1.0 * succeeds, after
+        )
 
     def _judge(self, states: Floats) -> Floats:
         model, dims = self._model, self._basis.dims

@@ -106,7 +106,9 @@ class Simulated:
             fails += going & failed
             succeeds += going & ~failed & (abs(read[1]) > 0)
             rate, placed = read[0], fields[..., : len(self._columns)]
-        return Outcome(np.moveaxis(read[-len(self._states) :], 0, -1), costs, discounts, fails, succeeds)
+        return Outcome(
+            np.moveaxis(read[-len(self._states) :], 0, -1), costs, discounts, fails, succeeds, rate
+        )
 
     def _read(self, fields: Floats, actions: Floats, keys: list[str]) -> Floats:
         inputs = np.empty((*fields.shape[:-1], len(self._inputs)))

@@ -102,12 +102,14 @@ def seed_model(linker: Linker, basis: Basis, arrays: Arrays, seed: int) -> None:
     counters, actions = arrays["counters"].view(COUNTERS)[0], action_table(problem)
     states = anywhere(problem, int(SEEDED * len(ring)), rng)
     chosen = np.arange(len(states)), np.arange(len(states)) % len(actions)
-    successors, costs, discounts, fails, succeeds = (array[chosen] for array in linker.outcome(states))
+    successors, _, _, fails, succeeds, rates = (array[chosen] for array in linker.outcome(states))
     inputs = np.hstack(
         [states, actions[chosen[1]], np.tile(list(problem.parameters.values()), (len(states), 1))]
     )
-    stretches, rates = np.log(linker.gamma) / np.log(discounts), costs / (1 - discounts)
+    costs = np.nan_to_num(
+        rates / problem.rho, nan=counters["high"], posinf=counters["high"], neginf=counters["low"]
+    )
     ends = (End.FAILURE * fails + End.SUCCESS * succeeds).astype(np.int64)
-    for row in zip(inputs, successors, stretches, rates, ends, strict=True):
-        samples.record(basis.grid[0], counters, ring, 1, *row)
-    counters["random"] = seed
+    for state, successor, cost, end in zip(inputs, successors, costs, ends, strict=True):
+        samples.record(basis.grid[0], counters, ring, 1, state, successor, 1.0, cost, end)
+    counters["random"], counters["rates"] = seed, 1
