@@ -85,7 +85,7 @@ def _refinement(problem: Problem, nodes: tuple[int, ...], method: Method) -> str
         return None
     base, levels, capacity = extent(problem.axes, nodes, method)
     start = " x ".join(map(str, base))
-    return f"{method.refine} and without planning, from {start} nodes, in up to {levels} halvings and {capacity:,} vertices"
+    return f"{method.refine}, no planning; from {start} nodes to {capacity:,} vertices, {levels} halvings"
 
 
 def _motion(advice: Advice) -> str:
