@@ -1,5 +1,9 @@
-"""What the stored curves say."""
+"""What the stored curves say.
 
+python -m benchmarks.learning.report
+"""
+
+import json
 import math
 from pathlib import Path
 
@@ -9,9 +13,10 @@ RESULTS = Path(__file__).parents[1] / "results" / "learning"
 
 
 def steps_to_goal(result):
-    """For each seed: the first scored step at which it reached the goal."""
-    scores = np.array([run["scores"] for run in result["runs"]])
-    return np.where(scores >= result["goal"], result["steps"], math.inf).min(axis=1)
+    """For each seed: the first scored step at which it reached the goal, and from which it stayed there."""
+    good = np.array([run["scores"] for run in result["runs"]]) >= result["goal"]
+    for_good = np.logical_and.accumulate(good[:, ::-1], axis=1)[:, ::-1]
+    return [np.where(reached, result["steps"], math.inf).min(axis=1) for reached in (good, for_good)]
 
 
 def slip(scores):
@@ -27,10 +32,16 @@ def ending(runs, key):
 
 
 def summary(result):
-    reached, runs = steps_to_goal(result), result["runs"]
+    runs = result["runs"]
+    first, for_good = (f"{np.median(steps):g} (worst {max(steps):g})" for steps in steps_to_goal(result))
     steadier = f"; from more starts {ending(runs, 'steadier')}" if runs[0]["steadier"] else ""
     return (
-        f"{result['title']}: {result['goal']:.4g} after {np.median(reached):g} steps "
-        f"(worst {max(reached):g}); after {result['steps'][-1]}: {ending(runs, 'scores')}{steadier}; "
+        f"{result['title']}: {result['goal']:.4g} after {first} steps, for good after {for_good}; "
+        f"after {result['steps'][-1]}: {ending(runs, 'scores')}{steadier}; "
         f"{np.mean([run['cpu_s'] for run in runs]):.1f} s of CPU"
     )
+
+
+if __name__ == "__main__":
+    for path in sorted(RESULTS.glob("*.json")):
+        print(summary(json.loads(path.read_text())))

@@ -78,7 +78,7 @@ def serial():
     for seed in SEEDS:
         runs.append(serial_run(seed))
         print(runs[-1], flush=True)
-    (RESULTS / "serial.json").write_text(json.dumps(runs) + "\n")
+    (RESULTS.with_name("serial_learning.json")).write_text(json.dumps(runs) + "\n")
 
 
 def misses():

@@ -168,6 +168,10 @@ class Agent:
         return next(self._worker.work) if self._worker else 0
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        """Takes bounded time: planning again is left to `plan`."""
+        for name, number in parameters.items():
+            if name not in self._slots or not math.isfinite(number):
+                raise ValueError(f"cannot set {name} = {number}; the parameters are {list(self._slots)}")
         for name, number in parameters.items():
             if self._parameters[self._slots[name]] != number:
                 self._parameters[self._slots[name]] = number

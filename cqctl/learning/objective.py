@@ -100,23 +100,3 @@ def explains(grids: Boxed, objectives: Boxed, code: NDArray[np.int32], frame: Fl
     """Whether the expression for this end holds at the frame's state."""
     wrap(grids[0], frame)
     return value(objectives[0], code, frame, end) != 0
-
-
-def find_thresholds(ended: Floats, went_on: Floats, ranges: Floats) -> tuple[Floats, Floats]:
-    """Bounds on single axes that part states where episodes ended from the box where they went on.
-
-    Most ends are such bounds, and a bound holds far from where it was met. The one that explains most comes
-    first, so that an axis which only happened to be extreme is not blamed. It takes two ends, or one outside
-    the axis's range. Both boxes have a row of lower and a row of upper edges.
-    """
-    signed, sign = np.hstack([-ended, ended]), np.array([[-1], [1]])
-    edges, limits = (sign * went_on).ravel(), (sign * ranges).ravel()
-    bounds = np.full(len(edges), math.inf)
-    while True:
-        past = signed > edges
-        votes = (past * (1 + (signed > limits))).sum(axis=0)
-        side = votes.argmax()
-        if votes[side] < 2:
-            return -bounds[: ended.shape[1]], bounds[ended.shape[1] :]
-        bounds[side] = (edges[side] + signed[past[:, side], side].min()) / 2
-        signed = signed[~past[:, side]]

@@ -6,11 +6,13 @@ piece's size in backups: an estimate from the loop counts, never from a clock, s
 
 import functools
 from collections.abc import Callable, Generator
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from cqctl.jit import bind
 
-Work: TypeAlias = Generator[int, None, None]
+Result = TypeVar("Result")
+Working: TypeAlias = Generator[int, None, Result]  # work with a result
+Work: TypeAlias = Working[None]
 
 BACKUP_NS = 8  # the unit of work
 PIECE_NS = 25_000

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.learning import sizing, sweeps
+from cqctl.learning import links, sizing, sweeps
 from cqctl.learning.discount import cost_weights
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.model import Model
-from cqctl.learning.pieces import Job, Work
+from cqctl.learning.pieces import Job, Work, Working
 from cqctl.learning.policy import action_table
 from cqctl.learning.problem import Problem
 
-OPTIMISM = 0.5
+OPTIMISM = 0.5  # the share of its cost that the explorer waives in an unknown place
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
 CAUTION = 1.0  # standard deviations of a learnt cost that the policy adds to it
 TINY = 1e-300
 TOLERANCE = 0.02  # relative to V: the estimated distance from the fixed point at which sweeps stop
 RELINK = 0.1  # once V has moved by this share, the cells' diagonals are chosen again
 MOST_LINKINGS = 3
+LONGEST = 20  # horizons of 1/ρ: the most that sweeps go on for
 FEWEST_SWEEPS = 10  # between two fits
 
 
@@ -38,22 +39,23 @@ class Planner:
         actions, dims, interval = action_table(problem), len(problem.axes), problem.h * problem.hold
         self._problem, self._counters, self._parameters = problem, counters[0], parameters
         self._model = model = Model(problem, grid, actions, arrays, counters)
-        plans, (early, late) = np.zeros(1, sweeps.PLAN), cost_weights(problem.rho, interval)
+        plans, (early, late) = np.zeros(1, links.PLAN), cost_weights(problem.rho, interval)
         self._plan = plan = plans[0]
         plan["rho"], plan["decay"], plan["late"] = problem.rho, problem.rho * interval, late / (early + late)
-        plan["floor"] = TINY
         plan["stride"] = sizing.stride(problem)
         plan["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
         self._vertices, self._actions = explorer.shape
         q, self._values = arrays["q"].reshape(explorer.shape), np.zeros((self._vertices, 2))
         corners = np.zeros((*q.shape, dims + 1), np.uint32)
-        links = np.zeros((*q.shape, dims + 4), np.float32)
+        weights, tallies = np.zeros((*q.shape, dims + 4), np.float32), np.zeros(1, sweeps.TALLY)
+        self._tally = tallies[0]
+        self._tally["floor"] = TINY
         fields = model.fields
         common = (grid, plans, counters, model.objective, model.code, model.frame, actions, fields.values)
-        self._price = Job(sweeps.price, *common)
-        self._link = Job(sweeps.link, *common, fields.doubt_grid, fields.doubt, self._values, corners, links)
+        self._price = Job(links.price, *common)
+        self._link = Job(links.link, *common, fields.doubt_grid, fields.doubt, self._values, corners, weights)
         self._adopt = Job(sweeps.adopt, plans, counters, q, self._values)
-        self._sweep = Job(sweeps.sweep, plans, corners, links, self._values, q, explorer)
+        self._sweep = Job(sweeps.sweep, tallies, corners, weights, self._values, q, explorer)
         self.repriced = True  # the parameters have changed since the last plan began
         self.work = self._run()
 
@@ -105,29 +107,28 @@ class Planner:
         each = (25 + 10 * dims) * (2 if plan["stride"] > 1 else 1) + formulas
         for _ in range(MOST_LINKINGS):
             yield from self._link(self._vertices, 80 + 2**dims * dims + self._actions * each)
-            self._moved = 0.0
-            yield from self._converge()
-            if self._moved < RELINK or self._interrupted:
+            moved = yield from self._converge()
+            if moved < RELINK or self._interrupted:
                 return
 
     @property
     def _interrupted(self) -> bool:
         return self._model.outdated or self.repriced
 
-    def _converge(self) -> Work:
-        plan, counters = self._plan, self._counters
-        lost = -math.expm1(-plan["decay"] * plan["stride"])
-        for count in range(1, int(20 / lost) + FEWEST_SWEEPS):
-            plan["backward"] = not plan["backward"]
-            plan["least"], plan["total"], plan["change"] = math.inf, 0.0, 0.0
+    def _converge(self) -> Working[float]:
+        """Returns how far V has moved, as a share of it."""
+        tally, counters, moved = self._tally, self._counters, 0.0
+        lost = -math.expm1(-self._plan["decay"] * self._plan["stride"])
+        for count in range(1, int(LONGEST / lost) + FEWEST_SWEEPS):
+            tally["backward"] = not tally["backward"]
+            tally["least"], tally["total"], tally["change"] = math.inf, 0.0, 0.0
             yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * len(self._problem.axes)))
             counters["plans"] += 1
             counters["steering"] = 1
-            mean, change = plan["total"] / self._vertices, plan["change"] / self._vertices
-            plan["origin"], plan["floor"] = (
-                plan["least"],
-                0.1 * abs(mean - plan["least"]) + 1e-6 * abs(mean) + TINY,
-            )
-            self._moved += change
+            mean, change = tally["total"] / self._vertices, tally["change"] / self._vertices
+            tally["origin"] = tally["least"]
+            tally["floor"] = 0.1 * abs(mean - tally["least"]) + 1e-6 * abs(mean) + TINY
+            moved += change
             if change <= TOLERANCE * lost or (count >= FEWEST_SWEEPS and self._interrupted):
-                return
+                break
+        return moved

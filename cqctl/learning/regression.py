@@ -5,13 +5,15 @@ own. The scales climb the evidence of a subset. Centres are the pivots of a Chol
 simple output needs few, and all samples are then projected on them (FITC).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel, vectorised
 from cqctl.learning.algebra import add, assign, decay, dot, eliminate, factor_row, invert_row, multiply
 from cqctl.learning.grid import Boxed, Floats, Record
-from cqctl.learning.pieces import Job, Work, charge
+from cqctl.learning.pieces import Job, Work, Working, charge
 from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
 
 SUBSET = 160  # samples whose evidence chooses the scales
@@ -215,13 +217,17 @@ def _leave_out(benches: Boxed, fits: Boxed, start: int, stop: int) -> None:
         bench.error[i], bench.doubt[i] = bench.y[i] / rest, doubt / rest + left
 
 
-def excess(error: Floats, doubt: Floats, noise: Floats) -> Floats:
-    """How many times its noise variance a sample should get, so that an outlier cannot bend the fit."""
-    return np.maximum(1.0, (error**2 / TAIL - doubt) / noise)
-
-
 def prediction_ns(size: int) -> float:
     return 150 + 14 * size + 0.08 * size**2
+
+
+class Data(NamedTuple):
+    x: Floats  # one column a sample
+    y: Floats
+    noise: Floats  # each sample's relative variance
+    outlying: Floats  # a further factor on it, so that an outlier cannot bend the fit
+    priority: Floats  # for the subset
+    live: NDArray[np.bool_]  # the features that may matter
 
 
 class Regression:
@@ -237,21 +243,9 @@ class Regression:
         self._weights = Job(_weights, benches, fits)
         self._leave_out = Job(_leave_out, benches, fits)
 
-    def fit(
-        self,
-        x: Floats,
-        y: Floats,
-        noise: Floats,
-        priority: Floats,
-        outlying: Floats,
-        live: NDArray[np.bool_],
-        residual: Floats,
-        climbs: int,
-    ) -> Work:
-        """Fit samples, one a column of x. `noise` is their relative variance.
-
-        Updates `outlying`, the further factor on it, and fills `residual`. Only `live` features vary.
-        """
+    def fit(self, data: Data, climbs: int) -> Working[tuple[Floats, Floats]]:
+        """Returns each sample's residual, and its `outlying` for the next fit."""
+        x, y, noise, outlying, priority, live = data
         bench, fit, count = self._bench, self._fit, len(y)
         trust = 1 / outlying
         trust /= trust.sum()
@@ -259,9 +253,9 @@ class Regression:
         fit["features"], fit["mean"] = len(x), (trust * y).sum()
         fit["unit"] = np.sqrt((trust * (y - fit["mean"]) ** 2).sum())
         if fit["unit"] <= 1e-9 * abs(fit["mean"]):
-            fit["size"], fit["unit"], residual[:] = 0, 0.0, 0.0
+            fit["size"], fit["unit"] = 0, 0.0
             yield charge(15_000)
-            return
+            return np.zeros(count), outlying
         y = (y - fit["mean"]) / fit["unit"]
         free = np.zeros(SCALES, np.bool_)
         free[: len(x)] = free[SLOPE : SLOPE + len(x)] = live
@@ -281,10 +275,11 @@ class Regression:
             yield from self._precision(size, 40 + 0.13 * count, first=row)
         yield from self._weights(size, 50)
         yield from self._leave_out(count, prediction_ns(size))
-        outlying[:] = excess(bench["error"][:count], bench["doubt"][:count], noise)
+        outlying = np.maximum(1.0, (bench["error"][:count] ** 2 / TAIL - bench["doubt"][:count]) / noise)
         yield charge(15_000)
-        residual[:] = bench["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
+        residuals = bench["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
         yield charge(10_000)
+        return residuals, outlying
 
     def _load(self, x: Floats, y: Floats, noise: Floats) -> Work:
         bench, count = self._bench, len(y)

@@ -24,11 +24,13 @@ class Layout:
     dims: int
     parameters: int  # the first one's column
     era: int
+    observed: int  # outputs that every sample teaches: the displacement, and a cost with no expression
 
     @classmethod
     def of(cls, problem: Problem) -> "Layout":
-        first = len(problem.axes) + len(problem.actions)
-        return cls(len(problem.axes), first, first + len(problem.parameters))
+        dims = len(problem.axes)
+        first = dims + len(problem.actions)
+        return cls(dims, first, first + len(problem.parameters), dims + (problem.cost is None))
 
     @property
     def inputs(self) -> int:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cqctl.jit import bind, kernel, vectorised
 from cqctl.learning.algebra import assign
-from cqctl.learning.features import embed_rows
+from cqctl.learning.features import embed_rows, make_features
 from cqctl.learning.grid import Boxed, Floats, Record, difference
 from cqctl.learning.pieces import Job, Work, charge
 from cqctl.learning.problem import Problem
@@ -51,27 +51,25 @@ class Store:
     """Distances are squared, and taken over the features of state and action."""
 
     def __init__(
-        self,
-        problem: Problem,
-        grid: Boxed,
-        arrays: Mapping[str, NDArray[Any]],
-        counters: Record,
-        features: Boxed,
+        self, problem: Problem, grid: Boxed, arrays: Mapping[str, NDArray[Any]], counters: Record
     ) -> None:
+        layout = Layout.of(problem)
         self.rows = arrays["samples"]
         self.gaps = arrays["gaps"]  # each sample's distance from its nearest neighbour when it came
-        self.x = np.zeros((len(features), SAMPLES))  # the features, one column a sample
-        # The same with the successor for the state. Costs and ends are simpler functions of these.
-        layout = Layout.of(problem)
-        self.arrivals, self.x_arrived = np.zeros((SAMPLES, layout.inputs)), np.zeros_like(self.x)
+        self.outlying = arrays["outlying"]  # by output and sample: a factor on the noise's variance
+        self.residuals = np.zeros_like(self.outlying)  # of the last fit
         self.priority = np.zeros(0)
-        self._dims, context = layout.dims, layout.parameters
-        self.placing = int((features["column"] < context).sum())  # how many features those are
-        self._counters, self._places, self._distances = counters, self.x[: self.placing], np.zeros(SAMPLES)
+        self.features = features = make_features(problem)
+        self.placing = int((features["column"] < layout.parameters).sum())  # those of state and action
+        self.x = np.zeros((len(features), SAMPLES))  # one column a sample
+        # Inputs and features with the successor for the state. Costs and ends are simpler functions of these.
+        self.arrivals, self.x_arrived = np.zeros((SAMPLES, layout.inputs)), np.zeros_like(self.x)
+        self._counters, self._dims = counters, layout.dims
+        self._places, self._distances = self.x[: self.placing], np.zeros(SAMPLES)
         self._embed = Job(embed_rows, features, self.rows, self.x)
         self._embed_arrivals = Job(embed_rows, features, self.arrivals, self.x_arrived)
         self._measure = bind(_measure, self._places, self._distances, self._distances)
-        fixed = (grid, context, float(HEAVIEST * stride(problem)))
+        fixed = (grid, layout.parameters, float(HEAVIEST * stride(problem)))
         self._merge = functools.partial(bind(_merge, *fixed, self.rows[0], self.rows[0]), *fixed)
 
     def __len__(self) -> int:
@@ -81,9 +79,9 @@ class Store:
         yield from self._embed(len(self), 10 * len(self.x))
         rows, arrivals = self.rows[: len(self)], self.arrivals[: len(self)]
         for column in range(arrivals.shape[1]):
-            arrivals[:, column] = rows[:, column] + (
-                rows[:, COST - self._dims + column] if column < self._dims else 0
-            )
+            arrivals[:, column] = rows[:, column]
+            if column < self._dims:
+                arrivals[:, column] += rows[:, COST - self._dims + column]
             yield charge(3 * len(rows))
         yield from self._embed_arrivals(len(self), 10 * len(self.x))
 
@@ -110,6 +108,7 @@ class Store:
             else:
                 slot = nearest
         self.rows[slot], self.x[:, slot] = row, point
+        self.outlying[:, slot], self.residuals[:, slot] = 1.0, 0.0
         return slot
 
     def rank(self, count: int) -> Work:

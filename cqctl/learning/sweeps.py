@@ -1,7 +1,6 @@
-"""Q-VERTEX sweeps (17) on the model, for two value functions at once: the policy's and the explorer's.
+"""Q-VERTEX sweeps (17) over the links, for two value functions at once: the policy's and the explorer's.
 
-Each vertex and action is linked once to its successor's simplex, so that a backup is a gather. Like the
-online updates, a backup minimises at the vertices and then interpolates.
+Like the online updates, a backup minimises at the vertices and then interpolates.
 """
 
 import math
@@ -9,30 +8,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.jit import inlined, kernel
-from cqctl.learning.counters import HUGE, end_value, widen
-from cqctl.learning.diagonal import CURVATURE, best_mirror
-from cqctl.learning.fields import COST_DEVIATION, DOUBT
-from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
-from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
+from cqctl.jit import kernel
+from cqctl.learning.counters import end_value
+from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.links import COST, EXPLORING, STAY
 from cqctl.learning.problem import End
-from cqctl.learning.samples import REACH
-from cqctl.learning.sizing import MAX_DIMS
 
-MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
-
-# The columns of a link after its weights, counted from the end.
-COST, EXPLORING, STAY = range(-3, 0)
-PLAN = np.dtype(
+TALLY = np.dtype(
     [
-        ("rho", "f8"),
-        ("decay", "f8"),  # ρ times the seconds a decision
-        ("late", "f8"),  # the successor's share in an interval's cost
-        ("stride", "f8"),  # most decisions a step
-        ("failure_cost", "f8"),
-        ("optimism", "f8"),
-        ("caution", "f8"),
-        ("learnt", "i8", 3),  # by End: whether its field is in use
         ("backward", "i8"),
         # Over this sweep's vertices: V's least value, its sum, and its relative changes.
         ("least", "f8"),
@@ -40,169 +23,13 @@ PLAN = np.dtype(
         ("change", "f8"),
         ("origin", "f8"),  # changes are relative to V's height above this,
         ("floor", "f8"),  # plus this
-        ("state", "f8", MAX_DIMS),
-        ("step", "f8", MAX_DIMS),
-        ("curvature", CURVATURE),
     ]
 )
 
 
-@inlined
-def _cost(plan: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> float:
-    return value(objective, code, frame, RATE) / float(plan.rho)
-
-
-@inlined
-def _act(frame: Floats, dims: int, action: Floats) -> None:
-    for i in range(len(action)):
-        frame[dims + i] = action[i]
-
-
-@kernel
-def price(
-    grids: Boxed,
-    plans: Boxed,
-    all_counters: Boxed,
-    objectives: Boxed,
-    code: NDArray[np.int32],
-    frame: Floats,
-    actions: Floats,
-    fields: NDArray[np.float32],
-    start: int,
-    stop: int,
-) -> None:
-    """Tabulate the cost's expression, and widen the range of values to hold it."""
-    grid = grids[0]
-    for vertex in range(start, stop):
-        position(grid, vertex, frame)
-        for action in range(len(actions)):
-            _act(frame, grid.dims, actions[action])
-            fields[grid.dims, vertex, action] = cost = _cost(plans[0], objectives[0], code, frame)
-            if abs(cost) < HUGE:
-                widen(all_counters[0], cost)
-
-
-@inlined
-def _stride(grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int) -> float:
-    """Decisions in this vertex's step. Steps much shorter than a cell would only smear the values."""
-    stride = float(plan.stride)
-    if stride > 1:
-        for axis in range(grid.dims):
-            for action in range(fields.shape[2]):
-                stride = min(stride, REACH * grid.span[axis] / (abs(fields[axis, vertex, action]) + 1e-300))
-    return max(stride, 1.0)
-
-
-@inlined
-def _step(
-    grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int, action: int, stride: float
-) -> None:
-    """The displacement in each decision of the step, by the midpoint rule: as a sample averages it."""
-    for axis in range(grid.dims):
-        plan.step[axis] = fields[axis, vertex, action]
-    if stride > 1:
-        for axis in range(grid.dims):
-            plan.step[axis] = plan.state[axis] + (stride - 1) / 2 * plan.step[axis]
-        locate(grid, plan.step)
-        for axis in range(grid.dims):
-            plan.step[axis] = blend(grid, fields[axis], action)
-
-
-@inlined
-def _hazard(grid: Record, plan: Record, fields: NDArray[np.float32], action: int, end: int) -> float:
-    """The chance of a learnt end at the located point. Regression blurs a rare event, so sharpen it again."""
-    if not plan.learnt[end]:
-        return 0.0
-    return min(max((blend(grid, fields[grid.dims + end], action) - 0.1) / 0.5, 0.0), 1.0)
-
-
-@inlined
-def _within(counters: Record, cost: float) -> float:
-    """A cost that cannot be evaluated is the dearest."""
-    return float(max(cost, counters.low) if cost < counters.high else counters.high)
-
-
-@kernel
-def link(
-    grids: Boxed,
-    plans: Boxed,
-    all_counters: Boxed,
-    objectives: Boxed,
-    code: NDArray[np.int32],
-    frame: Floats,
-    actions: Floats,
-    fields: NDArray[np.float32],
-    doubt_grids: Boxed,
-    doubts: Floats,
-    values: Floats,
-    corners: NDArray[np.uint32],
-    links: NDArray[np.float32],
-    start: int,
-    stop: int,
-) -> None:
-    grid, plan, counters, objective = grids[0], plans[0], all_counters[0], objectives[0]
-    dims, failure = grid.dims, end_value(counters, End.FAILURE, plan.failure_cost)
-    for vertex in range(start, stop):
-        position(grid, vertex, plan.state)
-        locate(doubt_grids[0], plan.state)
-        doubt = blend(doubt_grids[0], doubts, DOUBT)
-        # The policy must not go where a learnt cost is low only for want of samples.
-        caution = plan.caution * blend(doubt_grids[0], doubts, COST_DEVIATION)
-        stride = _stride(grid, plan, fields, vertex)
-        mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
-        lost = -math.expm1(-plan.decay * stride)  # 1 - γ
-        known = has(objective, RATE)
-        late = plan.late if known or counters.rates else (stride + 1) / (2 * stride)
-        for action in range(len(actions)):
-            _step(grid, plan, fields, vertex, action, stride)
-            for axis in range(dims):
-                frame[axis] = plan.state[axis] + stride * plan.step[axis]
-            wrap(grid, frame)
-            _act(frame, dims, actions[action])
-            locate_mirrored(grid, frame, mirror)
-            arrived = _cost(plan, objective, code, frame) if known else blend(grid, fields[dims], action)
-            cost = (1 - late) * _within(counters, fields[dims, vertex, action]) + late * _within(
-                counters, arrived
-            )
-            end = ending(grid, objective, code, frame)
-            fails = 1.0 if end == End.FAILURE else _hazard(grid, plan, fields, action, 2)
-            if end == End.NONE:
-                fails = max(fails, overshoot_risk(grid, objective, code, frame))
-            succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(grid, plan, fields, action, 1))
-            row = links[vertex, action]
-            scale = _connect(grid, vertex, (1 - lost) * (1 - fails - succeeds), corners[vertex, action], row)
-            # The explorer takes an unknown place to be cheap, or dear where a limit is near.
-            hoped = cost + plan.optimism * doubt * (counters.low - cost)
-            if cost - hoped > 0.01 * (counters.high - counters.low):
-                for axis in range(dims):
-                    frame[axis] += math.copysign(MARGIN * grid.span[axis], plan.step[axis])
-                wrap(grid, frame)
-                if fails > 0 or ending(grid, objective, code, frame) == End.FAILURE:
-                    hoped = cost + plan.optimism * doubt * (counters.high - cost)
-            final = (1 - lost) * (fails * failure + succeeds * counters.low)
-            cost = min(cost + caution, counters.high)
-            row[COST], row[EXPLORING] = scale * (lost * cost + final), scale * (lost * hoped + final)
-
-
-@inlined
-def _connect(
-    grid: Record, vertex: int, onward: float, corners: NDArray[np.uint32], row: NDArray[np.float32]
-) -> float:
-    """Store the located simplex, solved for the vertex's own share in it. Returns that solution's factor."""
-    stay = 0.0
-    for i in range(grid.dims + 1):
-        stay += onward * grid.weight[i] if grid.corner[i] == vertex else 0.0
-    scale = 1 / (1 - stay)
-    for i in range(grid.dims + 1):
-        corners[i] = grid.corner[i]
-        row[i] = 0.0 if grid.corner[i] == vertex else scale * onward * grid.weight[i]
-    row[STAY] = stay
-    return scale
-
-
 @kernel
 def sweep(
-    plans: Boxed,
+    tallies: Boxed,
     corners: NDArray[np.uint32],
     links: NDArray[np.float32],
     values: Floats,
@@ -212,12 +39,13 @@ def sweep(
     stop: int,
 ) -> None:
     """Gauss-Seidel. `values` has the policy's V and the explorer's side by side."""
-    plan, width = plans[0], corners.shape[2]
+    tally, width = tallies[0], corners.shape[2]
     for count in range(start, stop):
-        vertex = np.uint64(len(q) - 1 - count if plan.backward else count)
+        vertex = np.uint64(len(q) - 1 - count if tally.backward else count)
         least = hoped = math.inf
         for action in range(q.shape[1]):
-            plain, exploring = float(links[vertex, action, width]), float(links[vertex, action, width + 1])
+            plain = float(links[vertex, action, width + COST])
+            exploring = float(links[vertex, action, width + EXPLORING])
             for i in range(width):
                 corner, weight = corners[vertex, action, i], float(links[vertex, action, i])
                 plain += weight * values[corner, 0]
@@ -225,12 +53,12 @@ def sweep(
             q[vertex, action], explorer[vertex, action] = plain, exploring
             least, hoped = min(least, plain), min(hoped, exploring)
         for action in range(q.shape[1]):
-            stay = float(links[vertex, action, width + 2])
+            stay = float(links[vertex, action, width + STAY])
             q[vertex, action] += stay * (least - q[vertex, action])
             explorer[vertex, action] += stay * (hoped - explorer[vertex, action])
         change = max(abs(least - values[vertex, 0]), abs(hoped - values[vertex, 1]))
-        plan.change += change / (abs(least - plan.origin) + plan.floor + change)
-        plan.least, plan.total = min(plan.least, least), plan.total + least
+        tally.change += change / (abs(least - tally.origin) + tally.floor + change)
+        tally.least, tally.total = min(tally.least, least), tally.total + least
         values[vertex, 0], values[vertex, 1] = least, hoped
 
 

@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numba.core import event
 
 from cqctl.learning import sizing
 from cqctl.learning.agent import Agent
-from cqctl.learning.objective import find_thresholds
 from cqctl.learning.problem import Axis, End, Method, Problem
+from cqctl.learning.thresholds import find_thresholds
 from tests.learning.plants import (
     LINE,
     PENDULUM,
@@ -245,3 +246,36 @@ def test_a_tick_changes_only_the_counters_and_unread_rows():
     changed = {name for name in before if not np.array_equal(before[name], agent.arrays[name])}
     assert changed == {"counters", "ring"}
     assert np.array_equal(before["ring"][:50], agent.arrays["ring"][:50])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_data_makes_q_unbounded_or_planning_endless(seed):
+    """Random problems, and samples that follow no plant: constant, repeated, wild, or ending at once."""
+    rng = np.random.default_rng(seed)
+    dims = seed % 3 + 1
+    axes = tuple(
+        Axis(f"x{i}", -1, 1, periodic=rng.random() < 0.3, nodes=int(rng.integers(2, 6))) for i in range(dims)
+    )
+    actions = {"u": (0, 1), "v": ((3,), (1, 2, 5))[seed % 2]}
+    cost = (None, "1/x0", "0", "-u*p")[seed % 4]
+    agent = Agent(
+        Problem(axes, actions, 0.01, 10 ** rng.uniform(-1, 2), cost=cost, parameters={"p": 1}), Method()
+    )
+    for _ in range(8):
+        (spread, step), price = rng.choice([0, 1e-12, 1], size=2), rng.choice([0, -1, 1e300])
+        agent.set_parameters({"p": rng.choice([0, 1, 1e9])})
+        for _ in range(15):
+            state = spread * rng.normal(size=dims)
+            index, successor = agent.choose(state, True), state + step * rng.normal(size=dims)
+            agent.update(state, index, agent.actions[index], price, successor, rng.choice([0, 0, 0, 1, 2]), 1)
+        settle(agent)
+        assert np.abs(agent.q).max() < 1e31
+
+
+def test_planning_compiles_nothing():
+    agent = Agent(replace(SETPOINT, cost=None), Method())
+    with event.install_recorder("numba:compiler_lock") as compilations:
+        teach(agent, slide, distance, 100, end=lambda state: End.FAILURE if state[0] > 0.5 else End.NONE)
+        agent.set_parameters({"goal": 0.1})
+        settle(agent)
+    assert not compilations.buffer

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from cqctl.learning.algebra import decay
-from cqctl.learning.regression import AMPLITUDE, BENCH, FIT, NOISE, SCALES, SLOPE, Regression, predict
+from cqctl.learning.regression import AMPLITUDE, BENCH, FIT, NOISE, SCALES, SLOPE, Data, Regression, predict
+
+
+def finish(work):
+    try:
+        while True:
+            next(work)
+    except StopIteration as done:
+        return done.value
 
 
 def fitted(x, y, rounds=3):
@@ -10,7 +18,7 @@ def fitted(x, y, rounds=3):
     regression = Regression(np.zeros(1, BENCH), fits, np.zeros(SCALES))
     ones, live = np.ones(len(y)), np.ones(len(x), bool)
     for _ in range(rounds):
-        list(regression.fit(x, y, ones, ones, outlying, live, np.zeros(len(y)), climbs=15))
+        outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live), climbs=15))[1]
     return fits[0], outlying
 
 
