@@ -101,7 +101,7 @@ class Charts {
       return `${axis.write(x)}\n${name} ${number(mean[i], 5)}${spread}`;
     };
     const below = index === this.strips.length - 1 ? { xLabel: axis.label } : { bottom: 6 };
-    plot.begin({ x: axis.x, y: rangeOf(low, high, values ?? []), yLabel: name, describe, ...below });
+    plot.begin({ x: axis.x, y: rangeOf(low, high, values ?? []), title: name, describe, ...below });
     shadeModes(plot, this.rig, series, axis, { named: index === 0 });
     plot.boxes(
       Array.from(low, (_, i) => [axis.at(i), axis.at(i + 1), low[i], high[i]]),

@@ -32,10 +32,18 @@ class Plot {
   }
 
   // Clears the canvas and draws the axes. `describe(x, y)` gives the text under the pointer.
-  begin({ x, y, xLabel, yLabel, xTicks, yTicks, describe, right = 12, bottom = 36 }) {
+  begin({ x, y, title, xLabel, yLabel, xTicks, yTicks, describe, right = 12, bottom = 36 }) {
     const { pen } = this,
       [width, height] = this.#clear();
-    Object.assign(this, { x, y, describe, left: 58, right: width - right, top: 6, bottom: height - bottom });
+    Object.assign(this, {
+      x,
+      y,
+      describe,
+      left: 58,
+      right: width - right,
+      top: title ? 19 : 6,
+      bottom: height - bottom,
+    });
     pen.fillStyle = RULE;
     for (const [value, label] of xTicks ?? ticks(x, (this.right - this.left) / 50)) {
       pen.fillRect(Math.round(this.across(value)), this.top, 1, this.bottom - this.top);
@@ -43,10 +51,15 @@ class Plot {
     }
     for (const [value, label] of yTicks ?? ticks(y, (this.bottom - this.top) / 26)) {
       pen.fillRect(this.left, Math.round(this.up(value)), this.right - this.left, 1);
-      this.text(label, this.left - 6, this.up(value), { align: "right" });
+      this.text(label, this.left - 6, this.up(value), {
+        align: "right",
+        room: this.left - (yLabel ? 20 : 6),
+      });
     }
+    if (title) this.text(title, this.left, 9, { align: "left", colour: INK });
     if (xLabel) this.text(xLabel, (this.left + this.right) / 2, height - 8, { colour: INK });
-    if (yLabel) this.text(yLabel, 8, (this.top + this.bottom) / 2, { colour: INK, upright: true });
+    if (yLabel)
+      this.text(yLabel, 8, (this.top + this.bottom) / 2, { colour: INK, upright: true, room: this.bottom });
   }
 
   // In place of a picture.
@@ -64,14 +77,14 @@ class Plot {
     return this.bottom - ((y - this.y[0]) / (this.y[1] - this.y[0])) * (this.bottom - this.top);
   }
 
-  // At a place in pixels.
-  text(text, left, top, { align = "center", colour = MUTED, upright = false } = {}) {
+  // At a place in pixels. It is squeezed into `room`, since a number that is cut off misleads.
+  text(text, left, top, { align = "center", colour = MUTED, upright = false, room } = {}) {
     const { pen } = this;
     pen.save();
     Object.assign(pen, { fillStyle: colour, textAlign: align });
     pen.translate(left, top);
     if (upright) pen.rotate(-Math.PI / 2);
-    pen.fillText(text, 0, 0, upright ? this.bottom : undefined);
+    pen.fillText(text, 0, 0, room);
     pen.restore();
   }
 
@@ -133,9 +146,10 @@ class Plot {
   // A colour bar in the right margin. Each label is [share of the way up, text].
   key(levels, colours, labels) {
     this.image(levels, 1, colours, { left: this.right + 8, width: 9 });
+    const room = this.canvas.clientWidth - this.right - 21;
     for (const [share, label] of labels) {
       const top = Math.min(this.bottom - share * (this.bottom - this.top), this.bottom - 4);
-      this.text(label, this.right + 21, Math.max(top, this.top + 4), { align: "left" });
+      this.text(label, this.right + 21, Math.max(top, this.top + 4), { align: "left", room });
     }
   }
 
