@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.learning.report import RESULTS
 
-PICTURE = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
+PICTURE = Path(__file__).parents[2] / "docs" / "learning.png"
 COLOURS = ("#0072b2", "#009e73", "#d55e00", "#cc79a7")
 # A panel's title and unit, then our curves by label, then the peers'.
 PANELS = (
@@ -78,5 +78,4 @@ if __name__ == "__main__":
     figure = Figure(figsize=(13, 9.5), layout="constrained")
     for axes, contents in zip(figure.subplots(3, 3).flat, PANELS, strict=True):
         panel(axes, *contents)
-    PICTURE.parent.mkdir(exist_ok=True)
     figure.savefig(PICTURE, dpi=90)

@@ -55,6 +55,7 @@ def serial_run(seed):
         "signal": {"speed": {"derivative_of": "angle"}},
         "action": {"torque": {"delay": H}},
         "episode": None,
+        "limits": {"blind_time": 1},  # a busy machine may stall the served plant
     }
     with preset_rig("pendulum", **changes) as rig:
         port = rig.config.with_name("port")

@@ -49,8 +49,8 @@ class Model:
 
     @property
     def ready(self) -> bool:
-        """Whether there are samples enough for a first fit."""
-        return len(self._store) > self._layout.parameters
+        """Whether there are samples enough for a first fit. Of a plant that has not stirred, none are."""
+        return len(self._store) > self._layout.parameters and self._store.has_moved
 
     @property
     def outdated(self) -> bool:

@@ -65,6 +65,7 @@ class Store:
         # Inputs and features with the successor for the state. Costs and ends are simpler functions of these.
         self.arrivals, self.x_arrived = np.zeros((SAMPLES, layout.inputs)), np.zeros_like(self.x)
         self._counters, self._dims = counters, layout.dims
+        self.has_moved = bool(self.rows[: len(self), COST - layout.dims : COST].any())
         self._places, self._distances = self.x[: self.placing], np.zeros(SAMPLES)
         self._embed = Job(embed_rows, features, self.rows, self.x)
         self._embed_arrivals = Job(embed_rows, features, self.arrivals, self.x_arrived)
@@ -91,6 +92,7 @@ class Store:
         A plant at rest would fill the store with twins, and the fit would give up all else to follow them.
         When the store is full, a sample replaces its nearest, unless another pair is closer still.
         """
+        self.has_moved = self.has_moved or bool(row[COST - self._dims : COST].any())
         slot = count = len(self)
         distances = self._distances[:count]
         self._measure(self._places, point, distances)

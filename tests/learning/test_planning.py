@@ -279,3 +279,21 @@ def test_planning_compiles_nothing():
         agent.set_parameters({"goal": 0.1})
         settle(agent)
     assert not compilations.buffer
+
+
+def test_a_plant_that_is_slow_to_stir_is_not_given_up():
+    """Its first samples all read the same, and a model of those would say that no action matters."""
+    heat = np.zeros(1)
+
+    def move(state, action):
+        heat[:] += 0.005 * (action - heat)
+        return np.floor(heat * 20) / 20
+
+    problem = Problem((Axis("x", 0, 1),), {"u": (0, 1)}, h=0.01, rho=5, cost="abs(x - 0.7)")
+    agent, state = Agent(problem, Method()), np.zeros(1)
+    index = agent.begin(state)
+    for _ in range(2000):
+        state = move(state, agent.actions[index])
+        index = agent.step(state, 0.01 * abs(state[0] - 0.7))
+        settle(agent)
+    assert heat[0] == pytest.approx(0.7, abs=0.1)
