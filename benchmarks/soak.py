@@ -1,6 +1,8 @@
 """A long run at 1 kHz over a pty, with the link dropped, the disk filled and the other core loaded.
 
-python -m benchmarks.soak [MINUTES]      (as root: it mounts a small disk of its own)
+python -m benchmarks.soak [MINUTES] [--loaded]
+
+Run it as root: it mounts a small disk of its own. With --loaded, other work already loads the machine.
 
 The device judges each action itself. An unsafe one is outside the values, or is not the safe action
 although the link has come back and nobody has armed the rig, or although the rig has been past its
@@ -8,6 +10,7 @@ trip for longer than the default blind time.
 """
 
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -33,6 +36,10 @@ class Integrator(PtyDevice):
         port.symlink_to(self.driver["port"])
         self.driver["port"] = str(port)
         self.must_be_safe_from, self.unsafe, self.count, self.u = 0.0, 0, 0, SAFE
+
+    def serve(self):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(48))  # hardware does not wait for a CPU
+        super().serve()
 
     def hear(self, what):
         if isinstance(what, float):
@@ -95,13 +102,12 @@ def fill(path):
             file.write(bytes(1 << 20))
 
 
-def main(minutes):
+def main(minutes, is_loaded):
     unsafe, count, faults = 0, 0, []
     with small_disk() as disk, tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         rig.state, port = disk / "state", Path(folder) / "port"
-        load = subprocess.Popen(
-            ["taskset", "-c", "0", "timeout", f"{minutes + 2}m", "sha256sum", "/dev/zero"]
-        )
+        hog = ["taskset", "-c", "0", "timeout", f"{minutes + 2}m", "sha256sum", "/dev/zero"]
+        load = subprocess.Popen(["true"] if is_loaded else hog)
         for minute in range(minutes):
             with Integrator(port) as device:
                 if minute == 0:
@@ -133,4 +139,4 @@ def main(minutes):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20)
+    main(next((int(word) for word in sys.argv if word.isdecimal()), 20), "--loaded" in sys.argv)
