@@ -56,11 +56,11 @@ class Supervisor:
         self._outcome: Message | None = None  # the loop's last message
         self._patience = OPEN_TIME  # s that the loop may be silent
         self._is_over = False
+        hold_exit_signals()  # from here on an exit has something to undo
         mark_running(folder)
 
     def run(self, extent: Extent, companions: Iterable[Companion] = ()) -> dict[str, Any]:
         """Returns the last status. Raises CqctlError if the loop refused to begin."""
-        hold_exit_signals()
         gc.freeze()  # or a full collection goes through all of Numba, and holds up the pulse for 0.1 s
         parts = self.parts
         self._child = Child(lambda link: self._be_the_loop(link, extent), parts.longest_read + OPEN_TIME)

@@ -40,6 +40,7 @@ class Dialogue(ABC):
         self._rejected: Drop | None = None
         self._cause: Drop | None = None
         self._complaint = ""
+        self._has_spoken = False  # so the settings are right, and a hint about them would mislead
 
     @abstractmethod
     def read(self, deadline: float) -> Sample | BadSample:
@@ -66,7 +67,7 @@ class Dialogue(ABC):
         """The link is about to close."""
 
     def accept(self, sample: Sample) -> Sample:
-        self.listening = True
+        self.listening = self._has_spoken = True
         if self._complaint:
             self._count_rejected()
             self._complaint, self._cause = "", None
@@ -101,7 +102,8 @@ class Dialogue(ABC):
         return self._bad(Drop.SILENT)
 
     def _bad(self, reason: Drop) -> BadSample:
-        return BadSample(reason, f"{self.link.name}: {self._complaint or self.link.hint()}")
+        hint = "No sample came in time." if self._has_spoken and reason is Drop.SILENT else self.link.hint()
+        return BadSample(reason, f"{self.link.name}: {self._complaint or hint}")
 
     def _count_rejected(self) -> None:
         if self._rejected:
