@@ -3,6 +3,8 @@
 A level takes part only if it predicts left-out samples better than nothing does, so noise is left alone.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,7 @@ from cqctl.learning.sizing import LEVEL_VERTICES, MAX_DIMS, SAMPLES, lattice
 
 SHRINKAGES = (0.03, 0.3, 2.0)  # the weight of a zero among each vertex's residuals
 LEAST_GAIN = 0.05  # of the squared error
+REACH = 0.55  # ranges from the middle within which a residual counts
 SUM, WEIGHT = range(2)
 
 LEVEL = np.dtype(
@@ -97,6 +100,10 @@ def _apply(
 
 class LocalCorrection:
     def __init__(self, axes: tuple[Axis, ...], grid: Boxed, fields: NDArray[np.float32]) -> None:
+        self._reaches = [
+            ((axis.low + axis.high) / 2, math.inf if axis.periodic else REACH * (axis.high - axis.low))
+            for axis in axes
+        ]
         finest = grid["nodes"][0]
         sizes = dict.fromkeys(tuple(map(min, lattice(axes, count), finest)) for count in LEVEL_VERTICES)
         self._grids = [make_grid(axes, nodes) for nodes in sizes]
@@ -114,6 +121,8 @@ class LocalCorrection:
         level, count, each = self._level, len(residuals), 20 + 12 * self._dims
         left = level["residual"][:count]
         level["state"][:count, : self._dims], level["action"][:count], left[:] = states, actions, residuals
+        for axis, (middle, reach) in enumerate(self._reaches):
+            left[abs(states[:, axis] - middle) > reach] = 0.0  # clamped, it would be laid at the wrong place
         yield charge(10 * count)
         for grid in self._grids:
             for split in (0, 1):

@@ -61,13 +61,16 @@ def _beyond_reach(grid: Record, row: Floats, state: Floats) -> bool:
 
 
 @inlined
-def _astray(grid: Record, state: Floats) -> bool:
-    """Over a whole range outside the grid, a sample is a glitch or says nothing about it."""
+def _astray(grid: Record, state: Floats, successor: Floats) -> bool:
+    """A whole range outside the grid, or across it in one decision, is a glitch or a counter that wrapped."""
     for axis in range(grid.dims):
-        if (
-            abs(difference(grid, axis, state[axis], grid.low[axis] + grid.span[axis] / 2))
-            > 1.5 * grid.span[axis]
-        ):
+        span = grid.span[axis]
+        middle = grid.low[axis] + span / 2
+        start, end = (
+            difference(grid, axis, state[axis], middle),
+            difference(grid, axis, successor[axis], middle),
+        )
+        if max(abs(start), abs(end)) > 1.5 * span or abs(end - start) > span:
             return True
     return False
 
@@ -85,7 +88,7 @@ def record(
     end: int,
 ) -> None:
     """Add a transition to the open row. `stretch` scales one that was cut short to a whole decision."""
-    if _astray(grid, inputs) or _astray(grid, successor):
+    if _astray(grid, inputs, successor):
         return
     if counters.window > 0 and (
         end != End.NONE or _beyond_reach(grid, ring[counters.head % len(ring)], inputs)

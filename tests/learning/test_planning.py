@@ -297,3 +297,14 @@ def test_a_plant_that_is_slow_to_stir_is_not_given_up():
         index = agent.step(state, 0.01 * abs(state[0] - 0.7))
         settle(agent)
     assert heat[0] == pytest.approx(0.7, abs=0.1)
+
+
+@pytest.mark.parametrize(("start", "jump"), [(0.98, -2.2), (1.6, -1.5)])
+def test_a_wrap_or_a_leap_outside_the_grid_is_no_short_cut(start, jump):
+    agent = taught(LINE, slide, distance, 600)
+    before = values(agent)
+    for _ in range(5):
+        agent.update([start], 2, [1], 0.01, [start + jump], End.NONE, 1)
+    agent.restore({name: array.copy() for name, array in agent.arrays.items()}, LINE)
+    teach(agent, slide, distance, 300)
+    assert values(agent) == pytest.approx(before, abs=0.02)
