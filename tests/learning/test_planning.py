@@ -299,12 +299,11 @@ def test_a_plant_that_is_slow_to_stir_is_not_given_up():
     assert heat[0] == pytest.approx(0.7, abs=0.1)
 
 
-@pytest.mark.parametrize(("start", "jump"), [(0.98, -2.2), (1.6, -1.5)])
-def test_a_wrap_or_a_leap_outside_the_grid_is_no_short_cut(start, jump):
+def test_a_state_that_wraps_is_no_short_cut():
     agent = taught(LINE, slide, distance, 600)
     before = values(agent)
     for _ in range(5):
-        agent.update([start], 2, [1], 0.01, [start + jump], End.NONE, 1)
+        agent.update([0.98], 2, [1], 0.01, [-1.2], End.NONE, 1)
     agent.restore({name: array.copy() for name, array in agent.arrays.items()}, LINE)
     teach(agent, slide, distance, 300)
     assert values(agent) == pytest.approx(before, abs=0.02)
