@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/cqctl demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,14 @@
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    """Compile once before the workers start, or each would compile the same kernels at the same time."""
+    if session.config.getoption("numprocesses") and not hasattr(session.config, "workerinput"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "cqctl", "demo", "--steps", "5"]
+            subprocess.run(command, cwd=folder, capture_output=True, check=False)
