@@ -86,6 +86,7 @@ def planning(preset, ticks):
         swept[:] += time.perf_counter() - began, (stop - start) * len(rig.agent.actions)
 
     rig.agent.plan, planner._sweep._run = timed_plan, timed_sweep
+    rig.agent.touch()
     rig.run(ticks)
     quantiles = ", ".join(f"p{100 * p:g} {np.quantile(pieces, p) * 1e6:.0f}" for p in (0.5, 0.99, 0.999))
     print(

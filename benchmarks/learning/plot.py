@@ -18,7 +18,7 @@ PANELS = (
     (
         "Pendulum-v1",
         "return",
-        {"cqctl": "pendulum", "cqctl, cost observed": "pendulum-observed"},
+        {"cqctl": "pendulum", "cost observed": "pendulum-observed"},
         "sac*-pendulum",
     ),
     ("MountainCar-v0", "return", {"cqctl": "mountaincar"}, "*-mountaincar"),
@@ -51,8 +51,8 @@ def draw(axes, label, colour, steps, curves):
 
 
 def panel(axes, title, unit, ours, peers):
-    for colour, (label, name) in zip(COLOURS, ours.items(), strict=False):
-        result = json.loads((RESULTS / f"{name}.json").read_text())
+    results = [json.loads((RESULTS / f"{name}.json").read_text()) for name in ours.values()]
+    for colour, label, result in zip(COLOURS, ours, results, strict=False):
         draw(axes, label, colour, result["steps"], [run["scores"] for run in result["runs"]])
     paths = sorted((RESULTS.parent / "peers").glob(f"{peers}.json")) if peers else []
     for colour, path in zip(COLOURS[2:], paths, strict=False):
@@ -66,16 +66,17 @@ def panel(axes, title, unit, ours, peers):
             steps,
             [np.interp(steps, r["steps"], r["scores"]) for r in peer["runs"]],
         )
-    axes.axhline(result["goal"], color="0.3", ls=":", lw=1)
+    axes.axhline(results[0]["goal"], color="0.3", ls=":", lw=1)
     if title.startswith("Oscillator"):
-        axes.set_ylim(6 * result["goal"], 0)
-    axes.set(title=title, ylabel=unit, xlabel="steps", xscale="log")
+        axes.set_ylim(6 * results[0]["goal"], 0)
+    axes.set_title(title, loc="left", pad=20)
+    axes.set(ylabel=unit, xlabel="steps", xscale="log")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right", fontsize="small")
+    axes.legend(frameon=False, loc=(0, 1), ncols=4, fontsize="small", handlelength=1, columnspacing=1)
 
 
 if __name__ == "__main__":
-    figure = Figure(figsize=(13, 9.5), layout="constrained")
+    figure = Figure(figsize=(14, 10), layout="constrained")
     for axes, contents in zip(figure.subplots(3, 3).flat, PANELS, strict=True):
         panel(axes, *contents)
     figure.savefig(PICTURE, dpi=90)

@@ -44,7 +44,7 @@ def angles(rig):
 def first_held(angles):
     """Seconds until the pendulum is up and then stays up for HELD."""
     windows = np.lib.stride_tricks.sliding_window_view(abs(angles) > UPRIGHT, round(HELD / H))
-    return round(min(np.flatnonzero(~windows.any(axis=1)), default=np.inf) * H, 2)
+    return round(float(min(np.flatnonzero(~windows.any(axis=1)), default=np.inf)) * H, 2)
 
 
 def serial_run(seed):

@@ -25,6 +25,7 @@ from cqctl.learning.samples import Layout
 
 Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
 
+PAGE = 4096  # bytes, at least
 IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets by default
 LONGEST_IDLE = 0.2  # s
 
@@ -166,6 +167,11 @@ class Agent:
     def plan(self) -> int:
         """Do some 30 µs of fitting, planning or refining. Returns its size in backups: 0 if none is left."""
         return next(self._worker.work) if self._worker else 0
+
+    def touch(self) -> None:
+        """Take the planner's page faults now, in the process that will plan. One can cost milliseconds."""
+        for table in self._planner.tables if self._planner else ():
+            table.reshape(-1).view(np.uint8)[::PAGE] |= 0
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         """Takes bounded time: planning again is left to `plan`."""

@@ -109,7 +109,8 @@ class LocalCorrection:
         self._grids = [make_grid(axes, nodes) for nodes in sizes]
         self._grid, levels = self._grids[0].copy(), np.zeros(1, LEVEL)
         self._level, self._dims, self._shape = levels[0], len(axes), fields.shape[1:]
-        common = (self._grid, levels, np.zeros((max(np.prod(nodes) for nodes in sizes), fields.shape[2], 2)))
+        self.table = np.zeros((max(np.prod(nodes) for nodes in sizes), fields.shape[2], 2))
+        common = (self._grid, levels, self.table)
         self._spread, self._try = Job(_spread, *common), Job(_try, *common)
         self._subtract, self._clear = Job(_subtract, *common), Job(_clear, *common)
         self._apply = [Job(_apply, *common, grid, field) for field in fields]

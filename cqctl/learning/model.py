@@ -46,6 +46,7 @@ class Model:
         self._local = LocalCorrection(problem.axes, grid, self.fields.values)
         self.objective, self.code, self.frame = compile_objective(problem)
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
+        self.tables: list[NDArray[Any]] = [self._fits, benches, self.fields.values, self._local.table]
 
     @property
     def ready(self) -> bool:

@@ -56,6 +56,8 @@ class Planner:
         self._link = Job(links.link, *common, fields.doubt_grid, fields.doubt, self._values, corners, weights)
         self._adopt = Job(sweeps.adopt, plans, counters, q, self._values)
         self._sweep = Job(sweeps.sweep, tallies, corners, weights, self._values, q, explorer)
+        # The large arrays, whose pages are worth touching before the first tick.
+        self.tables: list[NDArray[Any]] = [explorer, corners, weights, self._values, *model.tables]
         self.repriced = True  # the parameters have changed since the last plan began
         self.work = self._run()
 

@@ -58,6 +58,8 @@ class Loop:
             WallClock(settings.h, rest) if settings.clock == "wall" else PlantClock(parts.agent.backups, rest)
         )
         parts.memory.touch()
+        if settings.clock == "wall":
+            parts.agent.touch()
         self._link.send("ready", realtime=realtime.set_up(settings))
         sample = self._first_sample()
         self._controller.begin()
