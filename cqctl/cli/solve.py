@@ -15,6 +15,7 @@ from cqctl.analysis.solve.links import Dynamics, Linker
 from cqctl.analysis.solve.simulated import Simulated
 from cqctl.analysis.solve.solver import Solver, adopt, seed_model
 from cqctl.cli.options import rig_options, show, table
+from cqctl.cli.progress import progress
 from cqctl.config.drivers import resolve
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
@@ -92,7 +93,7 @@ def solve(
             f'{path}: --bounds and trajectories need a regular grid, not learning.refine = "local".'
         )
     refuse_unless_it_fits(config, str(path))
-    with owning(state_dir):
+    with owning(state_dir), progress(lambda: ("solving", None)):
         try:
             result = _solve(config, state_dir, source or "model", method, tolerance, samples, bounds)
         except OSError as error:
@@ -125,7 +126,7 @@ def _solve(
         solution = solver.solve(basis)
     if solution.error > solver.allowed:
         log.warning("The sweeps ended short of the tolerance. A greater loop.hold needs fewer of them.")
-    adopt(linker, solution.q, arrays)
+    adopt(linker, learning, solution.q, arrays)
     result = {
         "source": source,
         "method": method,

@@ -129,16 +129,30 @@ def test_the_learnt_model_is_solved_and_kept(tmp_path, cost):
     assert load_checkpoint(bench.state).arrays["samples"] == pytest.approx(before["samples"], nan_ok=True)
 
 
-def test_the_planner_goes_on_from_a_solution_and_does_not_spoil_it(tmp_path):
+@pytest.mark.parametrize("mass", [1.0, 1.15])
+def test_the_planner_goes_on_from_a_solution_and_does_not_spoil_it(tmp_path, mass):
     bench = Workbench(tmp_path, preset("pendulum", loop={"h": 0.05}))
     bench("solve")
-    learner, plant, state = cqctl.Learner(bench.config, bench.state), PLANTS["pendulum"], np.array([3.0, 0])
+    learner, plant, state = (
+        cqctl.Learner(bench.config, bench.state),
+        PLANTS["pendulum"].changed(mass=mass),
+        np.array([3.0, 0]),
+    )
     index = learner.begin(state)
-    for _ in range(10):
+    for step in range(60):
         state = plant.step(state, learner.actions[index], 0.05)
         index = learner.step(state, 0.05 * (state[0] ** 2 + 0.1 * state[1] ** 2))
         learner.think()
-        assert scores.score(plant, learner.policy().act, 0.05) == 100
+        assert step % 10 or scores.score(plant, learner.policy().act, 0.05) == 100
+
+
+def test_ifapp_does_not_overwrite_a_solution_with_its_first_sample(tmp_path):
+    bench = rig(tmp_path, learning={"update": "ifapp"})
+    bench("solve")
+    learner = cqctl.Learner(bench.config, bench.state)
+    before = learner.q[8, 8, 0]
+    learner.update([0.0, 0.0], 0, learner.actions[0], 0.0, [0.0, 0.0], 1, 1)
+    assert 0.9 * before < learner.q[8, 8, 0] < before
 
 
 def test_what_a_rig_has_learnt_is_kept_as_a_copy(tmp_path):

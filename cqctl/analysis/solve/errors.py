@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from cqctl.analysis.solve.links import Linker, Links
-from cqctl.analysis.solve.sweeps import apply, gauss_seidel
+from cqctl.analysis.solve.sweeps import apply, bound
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.grid import Floats
 
@@ -27,8 +27,7 @@ def bounds(
     (31) and (32), but for each action, since online each action has a sample point of its own.
     """
     links = linker.link(basis, basis.vertices(), box_offsets(basis, side))
-    found = (gauss_seidel(links, linker.gamma, q.min(axis=1), tolerance, upper) for upper in (False, True))
-    return [solution.q + sign * solution.error for sign, solution in zip((-1, 1), found, strict=True)]
+    return [bound(links, linker.gamma, q.min(axis=1), tolerance, upper) for upper in (False, True)]
 
 
 def residuals(linker: Linker, basis: Basis, q: Floats, points: Floats) -> Floats:

@@ -9,16 +9,18 @@ from cqctl.analysis.solve import errors, sweeps
 from cqctl.analysis.solve.links import Linker, Links
 from cqctl.analysis.solve.sweeps import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
-from cqctl.learning import samples
+from cqctl.learning import samples, sizing
+from cqctl.learning.adaptive import ifapp
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.counters import COUNTERS
 from cqctl.learning.grid import Floats
 from cqctl.learning.policy import action_table
-from cqctl.learning.problem import End, Problem
+from cqctl.learning.problem import End, Method, Problem
 
 ROUGH = 1e-3  # the tolerance while a local grid is still growing
 PROBES = 2000  # points at which the grid's error is estimated
+WORTH = 100  # visits that iFAPP-Q counts a solution as, so that its first samples do not overwrite it
 SEEDED = 0.75  # of the ring: a run's first samples need the rest
 
 
@@ -88,12 +90,14 @@ def anywhere(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     return rng.uniform(low, high, (count, len(low)))
 
 
-def adopt(linker: Linker, q: Floats, arrays: Arrays) -> None:
+def adopt(linker: Linker, method: Method, q: Floats, arrays: Arrays) -> None:
     """Put a solution into a learner's arrays, as if the planner had found it."""
     counters = arrays["counters"].view(COUNTERS)[0]
     arrays["q"].reshape(-1, q.shape[1])[: len(q)] = q
     counters["low"], counters["high"] = linker.counters["low"], linker.counters["high"]
     counters["plans"], counters["steering"] = counters["plans"] + 1, 1
+    if averages := ifapp.open_averages(linker.problem, sizing.nodes(linker.problem, method), method, arrays):
+        averages.visits[..., ifapp.VISITS], averages.visits[..., ifapp.STAMP] = WORTH, averages.rates["stamp"]
 
 
 def seed_model(linker: Linker, basis: Basis, arrays: Arrays, seed: int) -> None:

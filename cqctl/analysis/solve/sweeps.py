@@ -13,7 +13,8 @@ from cqctl.jit import inlined, kernel
 from cqctl.learning.grid import Floats
 
 MOST_SWEEPS = 200_000
-POLICY_SWEEPS = 12  # between two that try every action
+MOST_FOLLOWING = 40  # sweeps of fixed actions in a round
+NEARLY = 100  # times the tolerance: from here one round is likely to do
 
 
 class Solution(NamedTuple):
@@ -64,29 +65,37 @@ def _sweep(links: Links, upper: bool, values: Floats, q: Floats, in_place: bool,
 
 
 @kernel
-def _follow(links: Links, q: Floats, greedy: Links, values: Floats, sweeps: int) -> None:
-    """Gauss-Seidel sweeps over the greedy actions alone, whose links are first gathered in `greedy`."""
-    corners, weights, costs = greedy.corners[:, 0, 0], greedy.weights[:, 0, 0], greedy.costs[:, 0, 0]
-    for vertex in range(len(q)):
-        best, stay = 0, 0.0
-        for action in range(1, q.shape[1]):
-            best = action if q[vertex, action] < q[vertex, best] else best
-        for i in range(corners.shape[1]):
-            corners[vertex, i] = links.corners[vertex, best, 0, i]
-            stay += links.weights[vertex, best, 0, i] if corners[vertex, i] == vertex else 0.0
-        scale = 1 / (1 - stay)
-        costs[vertex] = scale * links.costs[vertex, best, 0]
-        for i in range(corners.shape[1]):
-            weights[vertex, i] = (
-                0.0 if corners[vertex, i] == vertex else scale * links.weights[vertex, best, 0, i]
-            )
+def _improve(links: Links, greedy: Links, values: Floats, backward: bool) -> float:
+    """A Gauss-Seidel sweep that gathers each vertex's best link in `greedy`, while that is in the cache."""
+    change = 0.0
+    for count in range(len(values)):
+        vertex, best, least = _unsigned(len(values) - 1 - count if backward else count), 0, math.inf
+        for action in range(links.costs.shape[1]):
+            value = backup(links, vertex, action, 0, values, vertex)
+            best, least = action if value < least else best, min(value, least)
+        change, values[vertex] = max(change, abs(least - values[vertex])), least
+        corners, weights, stay = greedy.corners[vertex], greedy.weights[vertex], 0.0
+        for i in range(len(corners)):
+            corners[i], weight = links.corners[vertex, best, 0, i], links.weights[vertex, best, 0, i]
+            weights[i], stay = (0.0, stay + weight) if corners[i] == vertex else (weight, stay)
+        greedy.costs[vertex] = links.costs[vertex, best, 0]
+        if stay:
+            greedy.costs[vertex] /= 1 - stay
+            for i in range(len(corners)):
+                weights[i] /= 1 - stay
+    return change
+
+
+@kernel
+def _follow(greedy: Links, values: Floats, sweeps: int) -> None:
+    corners, weights, costs = greedy
     for sweep in range(sweeps):
-        for count in range(len(q)):
-            row = _unsigned(len(q) - 1 - count if sweep % 2 else count)
-            total = costs[row]
+        for count in range(len(values)):
+            vertex = _unsigned(len(values) - 1 - count if sweep % 2 else count)
+            total = costs[vertex]
             for i in range(corners.shape[1]):
-                total += weights[row, i] * values[corners[row, i]]
-            values[row] = total
+                total += weights[vertex, i] * values[corners[vertex, i]]
+            values[vertex] = total
 
 
 def apply(links: Links, values: Floats) -> Floats:
@@ -109,19 +118,32 @@ def jacobi(links: Links, gamma: float, start: Floats, tolerance: float) -> Solut
     return Solution(q, error, sweeps * q.size)
 
 
-def gauss_seidel(
-    links: Links, gamma: float, start: Floats, tolerance: float, upper: bool = False
-) -> Solution:
+def gauss_seidel(links: Links, gamma: float, start: Floats, tolerance: float) -> Solution:
     """P^ve in alternating orders. Between its sweeps come cheaper ones that keep the actions fixed."""
     values, q = start.copy(), np.empty(links.costs.shape[:2])
-    greedy = Links._make(np.empty_like(array[:, :1, :1]) for array in links)
-    following = POLICY_SWEEPS if links.costs.shape[2] == 1 else 0
-    for sweeps in range(1, MOST_SWEEPS // (1 + following)):
-        change = _sweep(links, upper, values, q, True, sweeps % 2 == 0)
-        if change * gamma**2 / (1 - gamma) <= tolerance:
+    greedy = Links._make(np.empty_like(array[:, 0, 0]) for array in links)
+    backups, rounds = 0, MOST_SWEEPS // MOST_FOLLOWING
+    for count in range(1, rounds + 1):
+        change = _improve(links, greedy, values, count % 2 == 0)
+        following = min(count, MOST_FOLLOWING)  # the first actions are not worth following far
+        _follow(greedy, values, following)
+        backups += q.size + following * len(q)
+        if change * gamma / (1 - gamma) <= NEARLY * tolerance or count == rounds:
+            # An action that is not the best leads back to V, not to its own value, so Q needs a plain sweep.
+            error, backups = (
+                _sweep(links, False, values, q, False, False) * gamma / (1 - gamma),
+                backups + q.size,
+            )
+            if error <= tolerance:
+                break
+    return Solution(q, error, backups)
+
+
+def bound(links: Links, gamma: float, start: Floats, tolerance: float, upper: bool) -> Floats:
+    """The lower or upper Q over each vertex's box, moved outwards by what the sweeps leave undone."""
+    values, q = start.copy(), np.empty(links.costs.shape[:2])
+    for count in range(MOST_SWEEPS):
+        if _sweep(links, upper, values, q, True, count % 2 == 1) * gamma / (1 - gamma) <= tolerance:
             break
-        if following:
-            _follow(links, q, greedy, values, following)
-    # An action that is not the best leads back to V, not to its own value, so Q needs one plain sweep.
     error = _sweep(links, upper, values, q, False, False) * gamma / (1 - gamma)
-    return Solution(q, error, (sweeps + 1) * q.size + (sweeps - 1) * following * len(q))
+    return q + error if upper else q - error
