@@ -1,6 +1,6 @@
 """Advice on nodes, h and hold, from how far a rig was recorded to move. Loads without Numba.
 
-Theorem 3 bounds the error by C(√h + k/√h), which is least where a decision moves the state about one cell.
+Theorem 3 bounds the error by C(√h + k/√h), which is least where a decision moves the state a cell or a few.
 """
 
 import contextlib
@@ -21,9 +21,9 @@ Floats = NDArray[np.float64]
 FEWEST, MOST = 200, 50_000  # ticks to go by
 RUNS = 3  # the last so many are looked at
 BRISK = 75  # the percentile of motion that counts
-FEW_CELLS, MANY_CELLS = 0.4, 4.0  # a decision, outside which the plain updates do markedly worse
+FEW_CELLS, CELLS, MANY_CELLS = 0.8, 2.5, 8.0  # a decision: what suits the plain updates, and what does not
 LONGEST_MOVE = 0.15  # of a range in a decision
-LONGEST_DISCOUNT = 0.5  # ρ times a decision's length
+LONGEST_DISCOUNT = 0.25  # ρ times a decision's length
 OUTSIDE, UNUSED = 0.05, 0.4  # shares: of the ticks outside a range, and of a range that is used
 
 
@@ -88,12 +88,12 @@ def _advice(problem: Problem, nodes: Sequence[int], planning: bool, motion: _Mot
     moved, hold = motion.within(h * problem.hold), 1
     while (longer := math.ceil(1.3 * hold)) * h * problem.rho <= LONGEST_DISCOUNT:
         move = motion.within(h * longer)
-        if (move * cells).max() > 1.2 or move.max() > LONGEST_MOVE:
+        if (move * cells).max() > CELLS or move.max() > LONGEST_MOVE:
             break
         hold = longer
     tick = motion.within(h).max()
     shorter = float(f"{h * LONGEST_MOVE / 2 / tick:.1g}") if tick > LONGEST_MOVE else h
-    suited = np.clip(np.rint(1 / np.maximum(moved, 1e-9)), 4, 1024).astype(int) + nodes - cells
+    suited = np.clip(np.rint(CELLS / np.maximum(moved, 1e-9)), 4, 1024).astype(int) + nodes - cells
     crossed, notes = moved * cells, []
     fastest = names[crossed.argmax()]
     if moved.max() > LONGEST_MOVE:

@@ -36,10 +36,10 @@ def check(tmp_path_factory):
     return advice
 
 
-def test_short_steps_are_told_to_hold_for_about_a_cell(check):
+def test_short_steps_are_told_to_hold_for_a_few_cells(check):
     advice = check()
     assert advice["cells_a_decision"]["y1"] == pytest.approx(SPEED * 0.005 * 32, rel=0.05)
-    assert 0.8 < advice["hold"] * 0.005 * SPEED * 32 < 1.25
+    assert 1.8 < advice["hold"] * 0.005 * SPEED * 32 < 2.7
     assert f"loop.hold = {advice['hold']}" in advice["notes"][0]
     assert not any("hold" in note for note in check(loop={"hold": advice["hold"]})["notes"])
 
@@ -52,7 +52,7 @@ def test_the_planner_needs_no_hold(check):
 
 def test_a_grid_finer_than_the_steps_is_told_its_nodes(check):
     advice = check(loop={"h": 0.2}, state={"y1": {"nodes": 257}})
-    assert advice["nodes"]["y1"] == pytest.approx(1 / (SPEED * 0.2) + 1, abs=2)
+    assert advice["nodes"]["y1"] == pytest.approx(2.5 / (SPEED * 0.2) + 1, rel=0.05)
     assert "state.y1.nodes" in advice["notes"][0]
 
 
