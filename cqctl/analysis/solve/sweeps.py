@@ -11,10 +11,14 @@ import numpy as np
 from cqctl.analysis.solve.links import Links
 from cqctl.jit import inlined, kernel
 from cqctl.learning.grid import Floats
+from cqctl.learning.sizing import MAX_DIMS
 
 MOST_SWEEPS = 200_000
 MOST_FOLLOWING = 40  # sweeps of fixed actions in a round
 NEARLY = 100  # times the tolerance: from here one round is likely to do
+
+# As long as a link, or empty. A tuple's length is part of its type, so loops over it are unrolled.
+Unrolled = tuple[int, ...]
 
 
 class Solution(NamedTuple):
@@ -30,10 +34,10 @@ def _unsigned(index: int) -> int:
 
 
 @inlined
-def backup(links: Links, vertex: int, action: int, point: int, values: Floats, own: int) -> float:
+def backup(links: Links, width: int, vertex: int, action: int, point: int, values: Floats, own: int) -> float:
     """Solved for the share of the vertex `own` in its successor, which at short steps is nearly all."""
     total, stay = links.costs[vertex, action, point], 0.0
-    for i in range(links.corners.shape[3]):
+    for i in range(width):
         corner, weight = links.corners[vertex, action, point, i], links.weights[vertex, action, point, i]
         if corner == own:
             stay += weight
@@ -48,14 +52,14 @@ def _sweep(links: Links, upper: bool, values: Floats, q: Floats, in_place: bool,
 
     Of the points in a vertex's box the best counts, or for the `upper` bound the worst.
     """
-    change = 0.0
+    change, width = 0.0, links.corners.shape[3]
     for count in range(len(q)):
         vertex, least = _unsigned(len(q) - 1 - count if backward else count), math.inf
         own = vertex if in_place else _unsigned(len(values))
         for action in range(q.shape[1]):
-            value = backup(links, vertex, action, 0, values, own)
+            value = backup(links, width, vertex, action, 0, values, own)
             for point in range(1, links.costs.shape[2]):
-                other = backup(links, vertex, action, point, values, own)
+                other = backup(links, width, vertex, action, point, values, own)
                 value = max(value, other) if upper else min(value, other)
             q[vertex, action], least = value, min(least, value)
         change = max(change, abs(least - values[vertex]))
@@ -65,35 +69,36 @@ def _sweep(links: Links, upper: bool, values: Floats, q: Floats, in_place: bool,
 
 
 @kernel
-def _improve(links: Links, greedy: Links, values: Floats, backward: bool) -> float:
+def _improve(links: Links, greedy: Links, values: Floats, backward: bool, unrolled: Unrolled) -> float:
     """A Gauss-Seidel sweep that gathers each vertex's best link in `greedy`, while that is in the cache."""
-    change = 0.0
+    change, width = 0.0, len(unrolled) or links.corners.shape[3]
     for count in range(len(values)):
         vertex, best, least = _unsigned(len(values) - 1 - count if backward else count), 0, math.inf
         for action in range(links.costs.shape[1]):
-            value = backup(links, vertex, action, 0, values, vertex)
+            value = backup(links, width, vertex, action, 0, values, vertex)
             best, least = action if value < least else best, min(value, least)
         change, values[vertex] = max(change, abs(least - values[vertex])), least
         corners, weights, stay = greedy.corners[vertex], greedy.weights[vertex], 0.0
-        for i in range(len(corners)):
+        for i in range(width):
             corners[i], weight = links.corners[vertex, best, 0, i], links.weights[vertex, best, 0, i]
             weights[i], stay = (0.0, stay + weight) if corners[i] == vertex else (weight, stay)
         greedy.costs[vertex] = links.costs[vertex, best, 0]
         if stay:
             greedy.costs[vertex] /= 1 - stay
-            for i in range(len(corners)):
+            for i in range(width):
                 weights[i] /= 1 - stay
     return change
 
 
 @kernel
-def _follow(greedy: Links, values: Floats, sweeps: int) -> None:
+def _follow(greedy: Links, values: Floats, sweeps: int, unrolled: Unrolled) -> None:
     corners, weights, costs = greedy
+    width = len(unrolled) or corners.shape[1]
     for sweep in range(sweeps):
         for count in range(len(values)):
             vertex = _unsigned(len(values) - 1 - count if sweep % 2 else count)
             total = costs[vertex]
-            for i in range(corners.shape[1]):
+            for i in range(width):
                 total += weights[vertex, i] * values[corners[vertex, i]]
             values[vertex] = total
 
@@ -122,11 +127,13 @@ def gauss_seidel(links: Links, gamma: float, start: Floats, tolerance: float) ->
     """P^ve in alternating orders. Between its sweeps come cheaper ones that keep the actions fixed."""
     values, q = start.copy(), np.empty(links.costs.shape[:2])
     greedy = Links._make(np.empty_like(array[:, 0, 0]) for array in links)
+    width = links.corners.shape[3]
+    unrolled = (0,) * width if width <= MAX_DIMS + 1 else ()
     backups, rounds = 0, MOST_SWEEPS // MOST_FOLLOWING
     for count in range(1, rounds + 1):
-        change = _improve(links, greedy, values, count % 2 == 0)
+        change = _improve(links, greedy, values, count % 2 == 0, unrolled)
         following = min(count, MOST_FOLLOWING)  # the first actions are not worth following far
-        _follow(greedy, values, following)
+        _follow(greedy, values, following, unrolled)
         backups += q.size + following * len(q)
         if change * gamma / (1 - gamma) <= NEARLY * tolerance or count == rounds:
             # An action that is not the best leads back to V, not to its own value, so Q needs a plain sweep.

@@ -22,7 +22,7 @@ def _update(links: Links, vertex: int, values: Floats) -> tuple[int, float]:
     """The greedy action, and the change of V."""
     best, least = 0, math.inf
     for action in range(links.costs.shape[1]):
-        value = backup(links, vertex, action, 0, values, vertex)
+        value = backup(links, links.corners.shape[3], vertex, action, 0, values, vertex)
         best, least = action if value < least else best, min(value, least)
     change, values[vertex] = abs(least - values[vertex]), least
     return best, change
