@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs papers
 
 demo: .venv/installed
 	$(BIN)/cqctl demo
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/python -m docs.config_reference
+
+papers: .venv/installed-dev
+	$(BIN)/pip install --quiet -c constraints.txt -c benchmarks/requirements.txt quantecon
+	$(BIN)/python -m benchmarks.papers
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
