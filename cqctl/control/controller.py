@@ -47,6 +47,7 @@ class Controller:
         self.action = self.guard.safe  # this tick's, as applied or observed
         self.was_reset = False  # in place of this tick's action
         self.in_tick = False  # between `act` and `learn`
+        self.has_new_objective = False  # Q was planned for another cost or setpoint
         self.on_change: Callable[[Standing], None] = lambda standing: None
         self._config, self._outputs, self._counts = config, outputs, self.counters.values
         self._h, self._hold, self._action_names = config.loop.h, config.loop.hold, list(config.action)
@@ -56,6 +57,11 @@ class Controller:
         self._wanted, self._message = self.guard.safe, dict(zip(config.action, self.action, strict=True))
         self._index, self._time, self._next_decision = -1, 0.0, 0
         self._teach = self._usable = self._decided = self._teaches_q = False
+
+    def may_plan(self) -> bool:
+        """Frozen takes no new samples, but it must not go on steering for an old setpoint."""
+        mode = self.standing.mode
+        return mode in LEARNING or (mode is Mode.FROZEN and self.has_new_objective)
 
     def begin(self) -> None:
         """Once, before the first tick."""
@@ -236,6 +242,7 @@ class Controller:
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
         self.parameters |= changes
+        self.has_new_objective = True
         self.signals.set_parameters(changes)
         self.agent.set_parameters(self.parameters)
         self.transitions.cut()

@@ -25,12 +25,12 @@ class Keeper:
         folder: Path,
         latch: Latch,
         interval: float,
-        updates: Callable[[], int],
+        revision: Callable[[], int],
         snapshot: Callable[[], Snapshot],
     ) -> None:
-        self._folder, self._interval, self._updates, self._snapshot = folder, interval, updates, snapshot
+        self._folder, self._interval, self._revision, self._snapshot = folder, interval, revision, snapshot
         self._latch = self._written_latch = latch
-        self._saved_updates = updates()
+        self._saved_revision = revision()
         self._wake, self._is_ending = threading.Event(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self.errors: dict[str, str] = {}
@@ -74,15 +74,15 @@ class Keeper:
             self._written_latch = latch
 
     def _keep_checkpoint(self) -> None:
-        updates = self._updates()
-        if updates == self._saved_updates:
+        revision = self._revision()
+        if revision == self._saved_revision:
             return
         try:
             snapshot = self._snapshot()
         except CqctlError:  # the loop is ending or hung, and the supervisor will say so
             return
         if self._attempt("checkpoint", lambda: save_checkpoint(self._folder, *snapshot)):
-            self._saved_updates, self._saved_at = updates, time.monotonic()
+            self._saved_revision, self._saved_at = revision, time.monotonic()
 
     def _attempt(self, what: str, write: Callable[[], None]) -> bool:
         """A failure that repeats is logged once."""

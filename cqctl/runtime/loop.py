@@ -6,7 +6,7 @@ from time import monotonic
 from typing import NoReturn
 
 from cqctl.config.problem import method_of
-from cqctl.control.modes import DRIVING, LEARNING, Mode
+from cqctl.control.modes import DRIVING, Mode
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError, DriverError
 from cqctl.runtime import realtime
@@ -89,7 +89,7 @@ class Loop:
 
     def _plan(self) -> int:
         parts = self._parts
-        if self._attendant.is_paused or self._controller.standing.mode not in LEARNING:
+        if self._attendant.is_paused or not self._controller.may_plan():
             return 0
         parts.is_planning[0] = True
         done = parts.agent.plan()

@@ -38,11 +38,14 @@ def daemon(
         parts = Parts(config, driver, standing, latch.parameters(config.parameters))
         try:
             if start := resume(folder, parts.agent, conditions_of(config, parts.problem)):
+                parts.controller.has_new_objective = start.conditions.problem != parts.problem
                 log.info("Going on from %s updates in %s.", f"{parts.agent.updates:,}", folder)
             elif standing.selected is Mode.FROZEN:
                 log.warning("Nothing is learnt yet: mode frozen will hold the value nearest the safe one.")
             driver.attach()
-            supervisor = Supervisor(parts, folder, latch, _recorder(parts, folder, start))
+            supervisor = Supervisor(
+                parts, folder, latch, _recorder(parts, folder, start.path if start else None)
+            )
             if found.halted:
                 write_latch(folder, latch)
         except OSError as error:

@@ -50,7 +50,7 @@ class Supervisor:
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         interval = parts.config.checkpoint.interval
-        self._keeper = Keeper(folder, latch, interval, lambda: parts.agent.updates, self._snapshot)
+        self._keeper = Keeper(folder, latch, interval, self._revision, self._snapshot)
         self._notifier, self._server = Notifier(), ControlServer(folder, self.handle)
         self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
         self._outcome: Message | None = None  # the loop's last message
@@ -185,6 +185,10 @@ class Supervisor:
             {"kind": "ended", "after": parts.ring.written, "planned": parts.planned[0], "q": q}
         )
         self._recorder.finish()
+
+    def _revision(self) -> int:
+        """It changes whenever there is something new to save."""
+        return self.parts.agent.updates and self.parts.agent.updates + int(self.parts.planned[0])
 
     def _snapshot(self) -> Snapshot:
         """Q is valid at any instant. The model changes only in planning, which the loop pauses."""

@@ -15,7 +15,7 @@ from cqctl.storage.files import replacing, unused_name
 log = logging.getLogger(__name__)
 
 
-def resume(folder: Path, agent: Agent, now: Conditions) -> Path | None:
+def resume(folder: Path, agent: Agent, now: Conditions) -> Checkpoint | None:
     """Load the checkpoint, if there is one, for an owner of the directory who will save over it."""
     checkpoint = load_checkpoint(folder)
     if checkpoint is None:
@@ -29,7 +29,7 @@ def resume(folder: Path, agent: Agent, now: Conditions) -> Path | None:
         log.info(
             "The config has changed. What still holds is carried over; the original is kept as %s.", copy
         )
-    return checkpoint.path
+    return checkpoint
 
 
 def restore(checkpoint: Checkpoint, agent: Agent, now: Conditions) -> None:

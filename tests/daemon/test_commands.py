@@ -211,6 +211,21 @@ def test_a_new_setpoint_needs_no_relearning(rig):
     assert x[changed : changed + 100].min() < -0.4  # the way alone takes 45 ticks
 
 
+def test_a_frozen_policy_follows_a_new_setpoint_and_learns_nothing(rig):
+    changes = {"driver": DRIVER, "objective": {"cost": "abs(x - goal)"}, "learning": {"planning": True}}
+    changes |= {"loop": {"clock": "plant"}}
+    updates = rig.configure(parameters={"goal": 0.5}, **changes)("run", "--steps", 500)["updates"]
+    q = package.load(rig.state).q
+    rig("run", "--mode", "frozen", "--steps", 200)
+    assert (package.load(rig.state).q == q).all()
+    report = rig.configure(parameters={"goal": 0}, **changes)("run", "--mode", "frozen", "--steps", 200)
+    assert abs(report["signals"]["x"]) < 0.1
+    rig.start("--mode", "frozen")("set", "goal=-0.5")
+    rig.until(lambda status: abs(status["signals"]["x"] + 0.5) < 0.1)
+    assert rig.end()[1]["updates"] == updates
+    assert package.load(rig.state).act({"x": -0.2}) == {"u": -1}
+
+
 @pytest.mark.skipif(os.geteuid() != 0 or len(os.sched_getaffinity(0)) < 2, reason="needs root and two CPUs")
 def test_status_says_what_the_kernel_granted_and_other_threads_keep_off(rig):
     granted = rig.configure(driver=DRIVER, loop={"realtime": True}).start().status()["realtime"]

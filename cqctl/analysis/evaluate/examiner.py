@@ -86,6 +86,10 @@ class Examiner(Controller):
         self._start_at, self._end_at = (0.0, math.inf) if is_at_start else (math.inf, 0.0)
         agent.q[...] = first.q
 
+    def may_plan(self) -> bool:
+        """Each case's Q was planned beforehand, and none may reach the rig's checkpoint."""
+        return False
+
     def obey(self, order: Mapping[str, Any]) -> None:
         if order["command"] in ("set", "arm") or order.get("mode", Mode.SAFE) != Mode.SAFE:
             raise CqctlError("not now: `cqctl eval` is running. `cqctl stop` ends it")
