@@ -1,8 +1,12 @@
+import signal
 import subprocess
 import sys
 import tempfile
 
 import pytest
+
+# A shell starts background jobs with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,6 @@
 """What the device itself sees."""
 
+import itertools
 import math
 import os
 import signal
@@ -101,7 +102,8 @@ def test_a_fault_is_safe_until_armed(rig, device, x, cause):
     assert rig.log.read_text().count("Fault") == 1
     rig("arm")
     until(device.is_driven)
-    assert device.commands in ([], ["ENABLE", "DISABLE", "ENABLE"])
+    # A stop that went to a silent device is repeated once it speaks.
+    assert [word for word, _ in itertools.groupby(device.commands)] in ([], ["ENABLE", "DISABLE", "ENABLE"])
 
 
 def test_safe_stops_a_running_daemon_and_works_without_one_even_on_a_broken_config(rig, device):

@@ -16,7 +16,7 @@ def test_the_rig_is_driven_to_its_setpoint_and_left_safe(rig, tmp_path, kind):
     standin, tables = kind(motor, tmp_path)
     with standin:
         rig.configure(**merged(twelve.TASK, tables)).start("--mode", "baseline")
-        rig.until(lambda status: status["updates"] > 10 and abs(status["signals"]["x"] - 30) < 0.5)
+        rig.until(lambda status: status["updates"] > 10 and abs((status["signals"].get("x") or 0) - 30) < 0.5)
         assert rig.end()[0] == 0
         wait_for(lambda: motor.u == 0 and motor.enabled == (kind is not twelve.stepper_pendulum))
     assert motor.x == pytest.approx(30, abs=2)
