@@ -1,10 +1,12 @@
 """The daemon's own timing, each figure beside a baseline from the same run.
 
-python -m benchmarks.tick [tick] [lateness] [start]
+python -m benchmarks.tick [tick] [lateness] [start] [recording]
 """
 
 import contextlib
 import json
+import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -17,6 +19,7 @@ import numpy as np
 from cqctl.config import catalogue
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config, read_tables
+from cqctl.storage.recording import recordings
 from tests.daemon.process import Rig
 from tests.tables import merged, toml
 
@@ -98,7 +101,24 @@ def start():
         )
 
 
+def recording():
+    """At 10 kHz with planning on, ended by killing both processes."""
+    with preset_rig(loop={"h": 0.0001}) as rig:
+        rig.start(ticks=1)
+        time.sleep(SECONDS)
+        status = rig.status()
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in (status["pid"], status["loop_pid"]):
+                os.kill(pid, number)
+        rig.end(None)
+        stored = sum(map(len, recordings(rig.state)[0].ticks()))
+    print(
+        f"At 10 kHz: {status['ticks']:,} ticks, {status['missed']:,} missed, "
+        f"{status['lost_records']} not recorded; the kill cost the last {(status['ticks'] - stored) * 1e-4:.2f} s"
+    )
+
+
 if __name__ == "__main__":
-    for part in (tick, lateness, start):
+    for part in (tick, lateness, start, recording):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -30,6 +30,11 @@ def test_an_end_is_taught_and_the_reset_is_not(last, end):
     assert bench.counts["episodes"] == 1
 
 
+def test_a_reset_ends_a_recovery():
+    bench = Bench(episode=ENDS, limits={"recover": "x < -0.5"}, baseline=HOME, can_reset=True)
+    assert [bench.tick(x=x, wish=1) for x in (0, -0.6, -0.95, 0)] == [1, 0.3, "reset", 1]
+
+
 def test_a_plant_that_resets_itself_is_answered_with_the_safe_action():
     bench = Bench(baseline=HOME)
     assert [bench.tick(x=0.5, terminated=flag, wish=1) for flag in (0, 1, 0, 0)] == [1, 0, 1, 1]
