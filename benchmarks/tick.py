@@ -114,7 +114,8 @@ def recording():
         stored = sum(map(len, recordings(rig.state)[0].ticks()))
     print(
         f"At 10 kHz: {status['ticks']:,} ticks, {status['missed']:,} missed, "
-        f"{status['lost_records']} not recorded; the kill cost the last {(status['ticks'] - stored) * 1e-4:.2f} s"
+        f"{status['lost_records']} not recorded; "
+        f"the kill cost the last {(status['ticks'] - stored) * 1e-4:.2f} s"
     )
 
 
