@@ -31,14 +31,18 @@ def set_up(loop: Loop) -> dict[str, Any]:
     # Two such loops on one CPU would starve each other, and the rest of the system needs a CPU too.
     allowed = sorted(os.sched_getaffinity(0), reverse=True)
     cpu = next(filter(_claim, allowed[:-1] if loop.cpu is None else [loop.cpu]), None)
-    if cpu is not None:
+    if cpu is None:
+        return granted
+    if loop.h >= SHORTEST_SLEEPING_H:
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY))
+            granted["fifo"] = True
+    # With no priority, a pinned loop would queue behind other work while another CPU stands idle.
+    if granted["fifo"] or os.getpriority(os.PRIO_PROCESS, 0) < 0 or loop.cpu is not None:
         with contextlib.suppress(OSError):
             keep_off(cpu)
             os.sched_setaffinity(0, {cpu})
             granted["cpu"] = cpu
-            if loop.h >= SHORTEST_SLEEPING_H:
-                os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(PRIORITY))
-                granted["fifo"] = True
     return granted
 
 
