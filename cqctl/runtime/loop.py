@@ -101,7 +101,7 @@ class Loop:
         """No action is sent until the device has shown that it is the rig, or is merely silent."""
         parts, began = self._parts, monotonic()
         patience, on_wall = parts.timing.start, parts.config.loop.clock == "wall"
-        worst, may_enable = BadSample(Drop.SILENT), True
+        worst, may_enable, standing = BadSample(Drop.SILENT), True, self._controller.standing
         while (waited := monotonic() - began) < patience or (is_silence(worst) and not on_wall):
             sample = self._driver.read(monotonic() + max(parts.longest_read, LONGEST_REST))
             if not isinstance(sample, BadSample):
@@ -113,7 +113,9 @@ class Loop:
                     may_enable = False
                     self._driver.start()  # some rigs say nothing until they are enabled
             self._attendant.rest(0.0 if is_silence(sample) else 0.001)
-        if worst.reason in (Drop.MALFORMED, Drop.OVERSIZED) and may_enable:
+        # A command may have enabled the device meanwhile, and then it must not be walked away from.
+        is_untouched = may_enable and self._controller.standing is standing
+        if worst.reason in (Drop.MALFORMED, Drop.OVERSIZED) and is_untouched:
             self._is_ours = False
             raise DriverError(f"no valid sample in {patience:g} s, so no action was sent: {worst.detail}")
         return worst

@@ -142,6 +142,16 @@ def test_another_device_on_the_port_gets_no_action(rig, tmp_path):
     assert not (rig.state / "running").exists()
 
 
+def test_a_rig_armed_before_its_first_sample_is_disabled_if_none_comes(rig, tmp_path):
+    with PtyDevice(tmp_path) as device:
+        device.x = "ERROR"
+        rig.configure(driver=device.driver, limits={"start_time": 3}).start("--mode", "safe", ticks=0)
+        rig("arm")
+        until(lambda: "ENABLE" in device.commands)
+        until(lambda: device.commands[-1] == "DISABLE")
+        assert "no first sample" in rig.until(lambda status: status["fault"])["fault"]
+
+
 def test_observe_never_writes(rig, tmp_path):
     with PtyDevice(tmp_path) as device:
         device.x = "0.5,1"
