@@ -106,6 +106,8 @@ class Signals:
         """Work out everything from a sample. What a bad one still decides, such as a trip, is filled in."""
         values, is_stamped = self.values, self._time_field in sample
         self.reading = Reading.UNREADABLE
+        if (flag := sample.get("terminated")) != flag:  # NaN counts as true, and would teach a failure
+            return BadSample(Drop.MALFORMED, "the field terminated is nan, not 0 or 1")
         try:
             for field, slot in self._stamped_fields if is_stamped else self._fields:
                 values[slot] = sample[field]

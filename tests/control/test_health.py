@@ -26,6 +26,13 @@ def test_bad_samples_hold_the_action_then_fault_and_never_teach(reason):
     assert (bench.agent.q == q).all()
 
 
+def test_an_end_flag_that_is_no_number_teaches_no_failure():
+    bench = Bench()
+    bench.tick(x=0)
+    bench.tick(x=0.1, terminated=math.nan)
+    assert (bench.lessons, bench.counts["dropped"]["malformed"]) == ([], 1)
+
+
 def test_blind_time_is_two_ticks_on_a_slow_rig():
     bench = Bench(loop={"h": 5}, objective={"rho": 0.01})
     bench.tick(x=0, wish=1)
