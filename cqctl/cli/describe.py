@@ -11,7 +11,6 @@ Status = Mapping[str, Any]
 
 def describe(status: Status) -> str:
     learning, realtime = status["learning"], status["realtime"]
-    ends = {name: status[name] for name in ("successes", "failures", "recoveries")}
     return table(
         {
             "mode": mode(status),
@@ -22,9 +21,7 @@ def describe(status: Status) -> str:
             "model error": _number(learning["model_error"], ".3g"),
             "coverage": _number(learning["coverage"], ".0%"),
             "outside grid": f"{learning['outside_s']:g} s",
-            "episodes": f"{status['episodes']:,} ({_counts(ends)})"
-            if any(ends.values())
-            else status["episodes"] or None,
+            "episodes": _episodes(status),
             "switches": f"{status['switches']:,}",
             "signals": _values(status["signals"]),
             "action": _values(status["action"]),
@@ -48,6 +45,12 @@ def mode(status: Status) -> str:
 def one_line(status: Status) -> str:
     cost = _number(status["learning"]["recent_cost"], ".4g") or "unknown"
     return f"{status['mode']}: {status['ticks']:,} ticks, {status['missed']:,} missed, recent cost {cost}"
+
+
+def _episodes(status: Status) -> str | None:
+    if ends := _counts({name: status[name] for name in ("successes", "failures", "recoveries")}):
+        return f"{status['episodes']:,} ({ends})"
+    return f"{status['episodes']:,}" if status["episodes"] else None
 
 
 def _granted(realtime: Status) -> str:

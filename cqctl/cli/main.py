@@ -1,5 +1,7 @@
 """The `cqctl` command. A subcommand's module is imported only when it is used, so that `stop` starts fast."""
 
+import atexit
+import gc
 import json
 import logging
 import os
@@ -13,8 +15,8 @@ from cqctl.errors import CqctlError
 
 COMMANDS = {
     "demo": ("demo:demo", "Learn a built-in plant and show the result."),
-    "init": ("configs:init", "Write a commented config from a preset."),
-    "check": ("configs:check", "Validate and size a config."),
+    "init": ("init:init", "Write a commented config from a preset."),
+    "check": ("check:check", "Validate and size a config."),
     "probe": ("probe:probe", "Test the wiring."),
     "run": ("run:run", "Run the daemon."),
     "status": ("talk:status", "Show how the daemon is doing."),
@@ -36,29 +38,52 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    """Holds a stand-in for each command, which is enough for the help and for suggestions."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(self.commands)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return pkgutil.resolve_name(f"cqctl.cli.{COMMANDS[cmd_name][0]}") if cmd_name in COMMANDS else None
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, None if name is None else _load(name), rest
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.meta["json"] = "--json" in ctx.args  # known even if the other arguments cannot be parsed
         try:
             return super().invoke(ctx)
+        except click.ClickException as error:
+            _echo_json_error(ctx, error.format_message())
+            raise
         except CqctlError as error:
             logging.getLogger("cqctl").error("%s", error)
-            if ctx.meta.get("json"):
-                click.echo(json.dumps({"error": str(error)}))
+            _echo_json_error(ctx, str(error))
             ctx.exit(error.exit_status)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def _load(name: str) -> click.Command:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads slow the start and do not survive a fork
+    # Modules live to the end, so looking for garbage among them would only slow the start and the exit.
+    gc.disable()
+    command: click.Command = pkgutil.resolve_name(f"cqctl.cli.{COMMANDS[name][0]}")
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    return command
+
+
+def _echo_json_error(ctx: click.Context, message: str) -> None:
+    if ctx.meta["json"]:
+        click.echo(json.dumps({"error": message}))
+
+
+@click.group(
+    cls=Commands,
+    commands=[click.Command(name, short_help=summary) for name, (_, summary) in COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="cqctl")
 def main() -> None:
     """A real-time controller that learns. Try `cqctl demo`."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads slow the start and do not survive a fork
     logs.set_up()

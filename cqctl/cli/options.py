@@ -14,19 +14,14 @@ Command = Callable[..., None]
 FAULT_EXIT = 3
 
 
-def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
-    ctx.meta["json"] = value
-
-
-json_option = click.option(
-    "--json", is_flag=True, expose_value=False, callback=_remember_json, help="Print one JSON object."
-)
+# The group notes it in `meta`, before the command's arguments are parsed.
+json_option = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object.")
 
 
 def rig_options(command: Command) -> Command:
     """Adds CONFIG, --state-dir and --json. The command gets `path` and `state_dir`."""
 
-    @click.argument("path", metavar="CONFIG", type=click.Path(path_type=Path, readable=False))
+    @click.argument("path", metavar="CONFIG", type=click.Path(path_type=Path, dir_okay=False, readable=False))
     @click.option(
         "--state-dir",
         type=click.Path(path_type=Path, file_okay=False, readable=False),

@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterator
 log = logging.getLogger(__name__)
 
 Look = Callable[[], tuple[str, float | None]]  # what is going on, and the share done if that is known
-FIRST_LINE, LONGEST_PAUSE = (
-    2.0,
-    600.0,
-)  # s; lines come ever more seldom, so a month's run does not flood a log
+# Lines come ever more seldom, so that a month's run does not flood a log.
+FIRST_LINE, LONGEST_PAUSE = 2.0, 600.0  # s
 
 
 @contextlib.contextmanager

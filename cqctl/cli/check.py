@@ -1,4 +1,4 @@
-"""`cqctl init` and `cqctl check`."""
+"""`cqctl check`."""
 
 import logging
 import math
@@ -7,14 +7,12 @@ from pathlib import Path
 import click
 
 from cqctl.analysis.advice import Advice, advise
-from cqctl.cli.options import json_option, rig_options, show, table
-from cqctl.config import catalogue
+from cqctl.cli.options import rig_options, show, table
 from cqctl.config.advice import warnings_for
 from cqctl.config.drivers import make_driver
 from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
-from cqctl.errors import CqctlError
 from cqctl.learning import sizing
 from cqctl.learning.adaptive.sizing import extent
 from cqctl.learning.problem import Method, Problem
@@ -22,23 +20,6 @@ from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 
 log = logging.getLogger(__name__)
-
-PRESETS = table({name: catalogue.summary(path) for name, path in catalogue.presets().items()})
-
-
-@click.command(epilog=f"\b\nPresets:\n{PRESETS}")
-@click.argument("preset")
-@click.argument("file", type=click.Path(path_type=Path), required=False)
-@json_option
-def init(preset: str, file: Path | None) -> None:
-    """Write a commented config to FILE, by default PRESET.toml."""
-    text, file = catalogue.preset(preset).read_bytes(), file or Path(f"{preset}.toml")
-    try:
-        with file.open("xb") as output:
-            output.write(text)
-    except OSError as error:
-        raise CqctlError(f"{file}: {error.strerror}. Give another FILE.") from None
-    show({"file": str(file)}, f"Wrote {file}. Edit it, then try `cqctl check {file}`.")
 
 
 @click.command()
@@ -67,11 +48,13 @@ def check(path: Path, state_dir: Path) -> None:
         "advice": advice and advice._asdict(),
     }
     rows = {
-        "tick": f"{problem.h:g} s on the {config.loop.clock} clock; a decision every {problem.hold}",
+        "tick": f"{problem.h:g} s on the {config.loop.clock} clock",
+        "decision": f"every {problem.hold} ticks" if problem.hold > 1 else None,
         "horizon": f"{1 / problem.rho:.3g} s",
         "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
         "refinement": _refinement(problem, nodes, method),
-        "actions": f"{actions}, so {result['values']:,} values in {memory / 2**20:,.1f} MiB",
+        "actions": actions,
+        "size": f"{result['values']:,} values of Q; {memory / 2**20:,.1f} MiB with all that is learnt",
         "fields read": ", ".join(Names(config).fields),
         "cost": problem.cost or "learnt from the samples",
         "checkpoint": result["checkpoint"],
