@@ -5,7 +5,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from cqctl.config.drivers import GROUP
-from cqctl.config.messages import model_in
+from cqctl.config.messages import heading, model_in
 from cqctl.config.schema import Config
 
 PAGE = Path(__file__).with_name("config.md")
@@ -18,7 +18,6 @@ One TOML file describes a rig, in your own names and units. Times are in seconds
 `cqctl init PRESET` writes a start, and `cqctl check` validates it. [Signals and expressions](signals.md)
 explains the names and the expression language.
 """
-NAMED = ("signal", "state", "action")
 
 
 def sections(title, model, shown):
@@ -31,7 +30,7 @@ def sections(title, model, shown):
     yield "\n".join(["| Key | Default | Meaning |", "| --- | --- | --- |", *rows])
     for key, field in model.model_fields.items():
         if inner := model_in(field.annotation):
-            yield from sections(f"`driver.{key}`", inner, shown)
+            yield from sections(f"`[driver.{key}]`", inner, shown)
 
 
 def default(field):
@@ -49,7 +48,7 @@ def page():
     parts, shown = [HEAD.strip()], set()
     for key, field in Config.model_fields.items():
         if model := model_in(field.annotation):
-            parts += sections(f"`[{key}.NAME]`" if key in NAMED else f"`[{key}]`", model, shown)
+            parts += sections(f"`{heading(key, field)}`", model, shown)
         else:
             parts.append(f"## `[{key}]`\n\n{meaning(field)}")
     for kind in ("serial", "zmq", "sim", "gym"):

@@ -5,11 +5,14 @@ import math
 from collections.abc import Iterator
 from graphlib import CycleError
 
+from cqctl.config.contradictions import contradictions
 from cqctl.config.messages import suggestion
-from cqctl.config.names import Names
+from cqctl.config.names import Names, expressions
 from cqctl.config.schema import MAX_ACTIONS, Config
+from cqctl.formulas import syntax
 
 MAX_DELAY = 10_000  # ticks
+MAX_FIELDS = 500
 
 
 def mistakes(config: Config) -> Iterator[str]:
@@ -17,6 +20,7 @@ def mistakes(config: Config) -> Iterator[str]:
     yield from _signals(config)
     yield from _actions(config)
     yield from _baseline(config)
+    yield from _conditions(config)
     if config.learning.refine != "off" and config.learning.planning:
         yield (
             "learning.refine needs learning.planning = false. Starting coarse saves the online updates their "
@@ -33,9 +37,22 @@ def _clashes(config: Config) -> Iterator[str]:
                 yield f"{first}.{name} and {second}.{name} have the same name. Rename one."
 
 
+def _conditions(config: Config) -> Iterator[str]:
+    """A limit that can never hold looks like a guard, and is none."""
+    for key, text in expressions(config).items():
+        if key == "limits.resume" and config.limits.resume is None:
+            continue
+        if key.startswith("limits.") and not syntax.names(text):
+            yield f'{key} does not depend on the rig. Give a condition, such as "abs(x) > 3".'
+        if key.startswith(("limits.", "episode.")):
+            for part in contradictions(text):
+                yield f'{key}: {part} can never hold. For outside a range, write "x < low or x > high".'
+
+
 def _signals(config: Config) -> Iterator[str]:
     try:
-        Names(config)
+        if (count := len(Names(config).fields)) > MAX_FIELDS:
+            yield f"the config reads {count} fields of the plant, and {MAX_FIELDS} is the most. Use fewer."
     except CycleError as error:
         circle = error.args[1]
         yield f"signal.{circle[0]} is defined by itself: {' <- '.join(reversed(circle))}."

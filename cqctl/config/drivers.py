@@ -54,7 +54,9 @@ def _find(kind: object, folder: Path | None) -> type[Driver[Any]]:
     if ":" in kind and folder is not None and str(folder) not in sys.path:
         sys.path.append(str(folder))
     if ":" not in kind and kind not in installed.names:
-        raise ConfigError(f"driver.kind: there is no driver {kind!r}. {suggestion(kind, installed.names)}")
+        raise ConfigError(
+            f"driver.kind: there is no driver {kind!r}. {suggestion(kind, sorted(installed.names))}"
+        )
     try:
         found = (EntryPoint(kind, kind, GROUP) if ":" in kind else installed[kind]).load()
     except Exception as error:  # importing runs the user's code

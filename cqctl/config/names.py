@@ -92,8 +92,7 @@ class Names:
                 signal = self.signal(name)
                 if signal.expr is None or not self._is_pure(name, signal.expr):
                     return None
-                text = syntax.substitute(text, {name: _scaled(signal)})
-            syntax.parse(text)
+                text = syntax.checked(syntax.substitute(text, {name: _scaled(signal)}))
         except ValueError:  # written out, it is past the limits of an expression
             return None
         return text
@@ -112,4 +111,5 @@ def _scaled(signal: Signal) -> str:
 
 @functools.cache
 def _plain() -> Signal:
+    """Made on first use, since that builds pydantic's validator."""
     return Signal()

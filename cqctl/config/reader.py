@@ -1,18 +1,25 @@
 """Reading a rig file, with all of its mistakes reported at once."""
 
+import re
 import tomllib
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from cqctl.config import checks, drivers
+from cqctl.config.advice import misspellings
 from cqctl.config.messages import explain
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
 
 MAX_BYTES = 256 * 1024
+TOML_IN_SHORT = (
+    'Write key = value, with text in straight "quotes", numbers such as 0.05 with no unit or arithmetic, '
+    "lists in [brackets], true or false in lower case, and # before a comment."
+)
 
 
 def read_config(path: Path, *, with_driver: bool = True) -> Config:
@@ -25,39 +32,58 @@ def read_tables(path: Path) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ConfigError(f"{path}: a config is at most {MAX_BYTES // 1024} KiB. Is this the right file?")
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}. `cqctl init PRESET FILE` writes a config.") from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
     except ValueError as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        raise ConfigError(f"{path}: not valid TOML: {_syntax_error(str(error), text)}") from None
     except RecursionError:
         raise ConfigError(f"{path}: its lists or tables nest too deeply.") from None
+
+
+def _syntax_error(message: str, text: str) -> str:
+    """tomllib's message, with the line that it is about and a way out."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", message)):
+        return f"{message}. Is a quote or a bracket left open?"
+    line, cure = text.replace("\r\n", "\n").split("\n")[int(place[1]) - 1], TOML_IN_SHORT
+    culprit = line[int(place[2]) - 1 :][:1]
+    if message.startswith("Cannot"):
+        cure = "Give each table and each key only once."
+    elif not (culprit.isascii() and culprit.isprintable()):
+        cure = (
+            f"The character there is {unicodedata.name(culprit, repr(culprit))}. Type it again as plain text."
+        )
+    return f"{message}:\n    {line.strip()[:120]}\n{cure}"
 
 
 def validate(
     tables: Mapping[str, Any], source: str = "config", folder: Path | None = None, *, with_driver: bool = True
 ) -> Config:
     """Without `with_driver`, for work away from the rig, [driver] may be absent and is not loaded."""
-    mistakes: list[str] = []
     try:
         config = Config.model_validate(tables if with_driver else {"driver": {}, **tables})
-        mistakes += checks.mistakes(config)
+        mistakes = list(checks.mistakes(config))
     except ValidationError as error:
-        mistakes += explain(error, Config)
-    try:
-        if with_driver and not mistakes:
-            drivers.make_driver(config, folder)
-        elif with_driver and isinstance(tables.get("driver"), Mapping):
-            drivers.resolve(tables["driver"], folder)
-    except ConfigError as error:
-        mistakes += str(error).splitlines()
+        mistakes = explain(error, Config)
+    if with_driver and isinstance(tables.get("driver"), Mapping):
+        mistakes += _driver_mistakes(tables["driver"], None if mistakes else config, folder)
     if mistakes:
-        raise refusal(source, mistakes)
+        raise ConfigError("\n".join(f"{source}: {mistake}" for mistake in mistakes))
     return config
 
 
-def refusal(source: str, mistakes: Iterable[str]) -> ConfigError:
-    return ConfigError("\n".join(f"{source}: {mistake}" for mistake in mistakes))
+def _driver_mistakes(table: Mapping[str, Any], config: Config | None, folder: Path | None) -> list[str]:
+    """Of its own keys, and, if the rest of the config is sound, of how it suits that."""
+    try:
+        if config is None:
+            drivers.resolve(table, folder)
+        else:
+            drivers.make_driver(config, folder)
+    except ConfigError as error:
+        # A driver that knows its fields misses a misspelt name, but cannot say where that stands.
+        return [*str(error).splitlines(), *(misspellings(config) if config else ())]
+    return []

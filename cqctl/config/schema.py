@@ -22,13 +22,10 @@ def _name(text: str) -> str:
     return text
 
 
-def _expression(text: str) -> str:
-    syntax.parse(text)
-    return syntax.one_line(text)
-
-
-def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, int | float) else value
+def _expression(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError('give one expression in quotes, such as "x < 0 or x > 1"')
+    return syntax.checked(str(value))
 
 
 def _interval(pair: list[float]) -> list[float]:
@@ -44,23 +41,21 @@ def _distinct(values: list[float]) -> list[float]:
 
 
 def _limits(text: str) -> tuple[float, float]:
-    sizes, ages = (
-        {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
-        {"h": 3600, "hour": 3600, "d": 86400, "day": 86400},
-    )
+    sizes = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
+    ages = {"h": 3600, "hour": 3600, "d": 86400, "day": 86400}
     match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]+?)s?\s*", text.lower())
     if not match or match[2] not in sizes | ages or float(match[1]) == 0:
         raise ValueError('give a size or an age with its unit, such as "2 GB", "12 hours" or "30 days"')
     return float(match[1]) * sizes.get(match[2], math.inf), float(match[1]) * ages.get(match[2], math.inf)
 
 
-def _amount(text: str) -> str:
-    _limits(text)
-    return text
+def _amount(value: object) -> str:
+    _limits(str(value))
+    return str(value)
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Expression = Annotated[str, BeforeValidator(_as_text), AfterValidator(_expression)]
+Expression = Annotated[str, BeforeValidator(_expression)]
 Interval = Annotated[list[float], AfterValidator(_interval)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
@@ -302,7 +297,7 @@ class Recordings(Table):
 
     enabled: bool = True
     """Record. A tick takes about 100 bytes."""
-    keep: Annotated[str, BeforeValidator(_as_text), AfterValidator(_amount)] | None = None
+    keep: Annotated[str, BeforeValidator(_amount)] | None = None
     """Delete the oldest recordings beyond a size or an age: `"2 GB"`, `"30 days"`. Default: keep all."""
 
     def limits(self) -> tuple[float, float]:

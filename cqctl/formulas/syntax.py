@@ -1,6 +1,7 @@
 """What an expression may say. Python's parser reads it; nothing in it is ever run as Python."""
 
 import ast
+import functools
 import math
 import re
 import warnings
@@ -25,32 +26,51 @@ _ALLOWED = (
     *(ast.UnaryOp, ast.UAdd, ast.USub, ast.Not, ast.BoolOp, ast.And, ast.Or),
     *(ast.Compare, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq),
 )
-_MEANT = {ast.BitXor: "**", ast.BitAnd: "and", ast.BitOr: "or", ast.Invert: "not"}
+# Habits from C, MATLAB, NumPy and typeset mathematics. They are looked for only in what was refused.
+_HABITS = {
+    r"\^": "Write ** for ^",
+    "²": "Write **2 for ²",
+    "−": "Write - for −",
+    r"\|\|": "Write or for ||",
+    "&": "Write and for &&",
+    r"\|.+\|": "Write abs(x) for |x|",
+    r"\|": "Write or for |",
+    "~|!(?!=)": "Write not for ! or ~",
+    "(?<![<>=!])=(?![=<>])": "Write == for =",
+    r"\b(np|numpy|math)\.": "Write functions and constants with no np. or math. before them",
+    r"^[^(]*\d,\d": "Write numbers with a decimal point, and no comma",
+}
 
 
-def one_line(text: str) -> str:
-    """Comments go first: once the lines are joined, one would swallow the rest of a limit."""
-    return " ".join(re.sub(r"#.*", "", text).split())
+def checked(text: str) -> str:
+    """A user's expression on one line. Raises ValueError with a reason for the user."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"the expression is longer than {MAX_LENGTH} characters")
+    # Comments go first: once the lines are joined, one would swallow the rest of a limit.
+    line = " ".join(re.sub(r"#.*", "", text).split())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _check(parse(line), depth=1)
+    except (RecursionError, MemoryError):
+        raise ValueError(f"the expression nests more than {MAX_DEPTH} deep") from None
+    except (SyntaxError, ValueError) as error:
+        if cure := next((cure for habit, cure in _HABITS.items() if re.search(habit, line)), None):
+            raise ValueError(f"cannot read {line!r}. {cure}") from None
+        if isinstance(error, SyntaxError):
+            raise ValueError(f"cannot read {line!r}: {error.msg}") from None
+        raise
+    return line
 
 
 def parse(text: str) -> ast.expr:
-    """The expression's tree. Raises ValueError with a reason for the user."""
-    if len(text) > MAX_LENGTH:
-        raise ValueError(f"the expression is longer than {MAX_LENGTH} characters")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(one_line(text), mode="eval").body
-    except SyntaxError as error:
-        raise ValueError(f"cannot read {text!r}: {error.msg}") from None
-    except (RecursionError, MemoryError):
-        raise ValueError(f"the expression nests more than {MAX_DEPTH} deep") from None
-    _check(tree, depth=1)
-    return tree
+    """The tree of a checked expression, or of one that is put together from such."""
+    return ast.parse(text, mode="eval").body
 
 
-def names(text: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)
+def names(text: str) -> tuple[str, ...]:
     """The variables and constants that an expression reads, each once."""
-    return list(dict.fromkeys(node.id for node in _variables(parse(text))))
+    return tuple(dict.fromkeys(node.id for node in _variables(parse(text))))
 
 
 def substitute(text: str, definitions: Mapping[str, str]) -> str:
@@ -69,9 +89,7 @@ def _variables(tree: ast.expr) -> list[ast.Name]:
 
 def _check(node: ast.AST, depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise ValueError(f"the expression nests more than {MAX_DEPTH} deep")
-    if type(node) in _MEANT:
-        raise ValueError(f"bit operators are not allowed; did you mean {_MEANT[type(node)]}?")
+        raise RecursionError
     if not isinstance(node, _ALLOWED):
         what = ast.unparse(node) or type(node).__name__
         raise ValueError(f"{what!r} is not allowed: use arithmetic, comparisons, and/or/not and functions")
@@ -88,4 +106,4 @@ def _check_call(name: str, count: int) -> None:
         raise ValueError(f"there is no function {name}; the functions are {', '.join(sorted(FUNCTIONS))}")
     wanted = FUNCTIONS[name]
     if count < 2 if wanted == ANY_NUMBER else count != wanted:
-        raise ValueError(f"{name} takes {wanted or 'two or more'} argument(s), not {count}")
+        raise ValueError(f"{name} takes {wanted or 'two or more'} argument{'s' * (wanted != 1)}, not {count}")

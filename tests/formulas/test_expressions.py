@@ -74,12 +74,22 @@ def test_a_users_name_hides_a_constant():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("x^2", r"did you mean \*\*"),
+        ("x^2", r"Write \*\* for \^"),
+        ("x²", r"Write \*\*2 for ²"),
+        ("x > 1 || x < 0", r"Write or for \|\|"),
+        ("x > 1 && x < 2", "Write and for &&"),
+        ("x = 1", "Write == for ="),
+        ("|x|", r"Write abs\(x\) for \|x\|"),
+        ("x − 1", "Write - for −"),
+        ("x > 1,5", "decimal point"),
+        ("np.abs(x)", "with no np. or math."),
+        ("ln(x)", "the functions are abs"),
         ("x.real", "not allowed"),
         ("x[0]", "not allowed"),
         ("lambda: 1", "not allowed"),
         ("open(1)", "no function open"),
-        ("min(x, key=1)", "two or more"),
+        ("min(x)", "two or more"),
+        ("min(x, 1, key=1)", "cannot read"),
         ("sin(1, 2)", "takes 1"),
         ("'a'", "not a finite number"),
         ("1e999", "not a finite number"),
@@ -92,7 +102,7 @@ def test_a_users_name_hides_a_constant():
 )
 def test_anything_else_is_refused_with_a_reason(text, reason):
     with pytest.raises(ValueError, match=reason):
-        syntax.parse(text)
+        syntax.checked(text)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -104,7 +114,7 @@ def test_anything_else_is_refused_with_a_reason(text, reason):
 def test_whatever_passes_the_whitelist_can_be_evaluated(tokens):
     text = "".join(tokens)
     try:
-        names = syntax.names(text)
+        names = syntax.names(syntax.checked(text))
     except ValueError:
         return
     assert isinstance(value(text, **dict.fromkeys(names, 0.5)), float)
