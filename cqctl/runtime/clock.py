@@ -1,5 +1,6 @@
 """Pacing: when the next sample is read, and how much planning fits in before it."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -13,7 +14,11 @@ Plan = Callable[[], int]  # one piece of planning; the backups done, or 0 if the
 READ_SHARE = 0.8  # of h: how long a tick waits for its sample
 LONGEST_REST = 0.05  # s: each process must keep its pulse up
 SHORTEST_SLEEPING_H = 0.0004  # s: below this a wake-up is too uncertain, and the loop spins throughout
-SPIN_RANGE = (20e-6, 300e-6)  # s before a deadline at which sleep gives way to spinning
+LEAST_ALLOWANCE = 10e-6  # s
+LONGEST_REHEARSAL = 100e-6  # s that the loop wakes earlier for
+MARGIN = 5e-6  # s before a deadline that are left to spinning
+CLEARANCE = 100e-6  # s; the kernel's timer interrupt takes some 20 µs, and leaves the caches cold
+CLOCK_MONOTONIC_COARSE = 6  # its resolution is the period of that timer
 BURST = 0.01  # s of planning between naps
 NAP_SHARE = 0.1  # the kernel throttles a SCHED_FIFO task that runs for over 95% of the time
 
@@ -35,26 +40,49 @@ def is_silence(sample: Sample | BadSample) -> bool:
     return isinstance(sample, BadSample) and sample.reason is Drop.SILENT
 
 
-class WallClock:
-    """Absolute deadlines on the monotonic clock. An overrun skips slots and keeps the phase."""
+class Allowance:
+    """Time set aside for something that varies. It settles where about the share `beyond` takes longer."""
 
-    def __init__(self, h: float, rest: Rest, now: Callable[[], float] = time.monotonic) -> None:
-        self._h, self._rest, self._now = h, rest, now
+    def __init__(self, first: float, most: float, beyond: float, step: float) -> None:
+        self.seconds, self._most = min(first, most), most
+        self._up, self._down = step, step ** (-beyond / (1 - beyond))
+
+    def note(self, took: float) -> None:
+        seconds = self.seconds * (self._up if took > self.seconds else self._down)
+        self.seconds = min(max(seconds, LEAST_ALLOWANCE), self._most)
+
+
+class WallClock:
+    """Absolute deadlines on the monotonic clock. An overrun skips slots and keeps the phase.
+
+    Between two ticks it plans, sleeps, rehearses the tick if there is a `rehearse`, and spins.
+    """
+
+    def __init__(
+        self,
+        h: float,
+        rest: Rest,
+        rehearse: Callable[[], None] | None = None,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._h, self._rest, self._rehearse, self._now = h, rest, rehearse, now
         self._sleeps = h >= SHORTEST_SLEEPING_H
-        self._most_spin = min(SPIN_RANGE[1], 0.4 * h)
-        self._spin = self._most_spin if self._sleeps else 0.0
         self._nap = NAP_SHARE * min(h, BURST) if self._sleeps else 0.0
-        self._piece_time = 30e-6
+        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002, step=1.2)
+        self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
+        self._piece = Allowance(30e-6, h, beyond=0.02, step=1.05)
         self._origin = 0.0
         self.index, self.lateness, self.is_late = 0, 0.0, False
 
     def start(self) -> None:
-        self._origin = self._now()
+        self._origin = clear_of_kernel_ticks(self._now(), self._h)
 
     def next_sample(self, read: Read) -> Sample | BadSample:
         now, h = self._now, self._h
         due = self._origin + (self.index + 1) * h
-        self._sleep_until(due - self._spin if self._sleeps else 0.0)
+        self._sleep_until(due - self._lead() if self._sleeps else 0.0)
+        if self._sleeps and self._rehearse:
+            self._warm_up(self._rehearse, due)
         while (start := now()) < due:
             pass
         self.lateness = start - due
@@ -62,6 +90,11 @@ class WallClock:
         self.index += 1 + int(skipped)
         self.is_late = phase > h / 2
         return read(start + READ_SHARE * h)
+
+    def _lead(self) -> float:
+        """How long before a deadline the sleep ends."""
+        rehearsal = min(self._rehearsal.seconds, LONGEST_REHEARSAL, 0.1 * self._h) if self._rehearse else 0.0
+        return self._waking.seconds + rehearsal if self._sleeps else 0.0
 
     def _sleep_until(self, wake: float) -> None:
         left = wake - self._now()
@@ -71,21 +104,43 @@ class WallClock:
         while left > 0:
             self._rest(min(left, LONGEST_REST))
             left = wake - self._now()
-        # Settles where about one wake-up in a thousand comes after the deadline.
-        self._spin *= 1.2 if -left > self._spin else 0.9998
-        self._spin = min(max(self._spin, SPIN_RANGE[0]), self._most_spin)
+        self._waking.note(MARGIN - left)
+
+    def _warm_up(self, rehearse: Callable[[], None], due: float) -> None:
+        """The first rehearsal is the slow one. More follow for as long as there is room for two."""
+        began = self._now()
+        if began + self._rehearsal.seconds >= due:
+            self._rehearsal.seconds *= 0.9999  # so that it is tried again, but seldom
+            return
+        rehearse()
+        ended = self._now()
+        self._rehearsal.note(ended - began)
+        while ended + 2 * (ended - began) + MARGIN < due:
+            began = ended
+            rehearse()
+            ended = self._now()
 
     def plan(self, piece: Plan) -> None:
-        until = self._origin + (self.index + 1) * self._h - self._spin - self._nap
+        until = self._origin + (self.index + 1) * self._h - self._lead() - self._nap
         began = burst_began = self._now()
-        self._piece_time *= 0.999  # or one bad spell would end planning for good
-        while began + self._piece_time < until and piece():
+        self._piece.note(0.0)  # or one bad spell would end planning for good
+        while began + self._piece.seconds < until and piece():
             ended = self._now()
-            self._piece_time *= 1.05 if ended - began > self._piece_time else 0.999  # a high quantile
+            self._piece.note(ended - began)
             if ended - burst_began > BURST and ended + self._nap < until:
                 self._rest(self._nap)
                 ended = burst_began = self._now()
             began = ended
+
+
+def clear_of_kernel_ticks(now: float, h: float) -> float:
+    """A time within CLEARANCE of `now`, from which no slot begins near an interrupt of the kernel's timer.
+
+    Those come at whole multiples of its period. A loop in step with them would be late at every one.
+    """
+    period = math.gcd(round(h * 1e9), round(time.clock_getres(CLOCK_MONOTONIC_COARSE) * 1e9)) / 1e9
+    phase, clearance = now % period, min(CLEARANCE, period / 2)
+    return now - phase + min(max(phase, clearance), period - clearance)
 
 
 class PlantClock:

@@ -1,6 +1,9 @@
+from time import clock_getres
+
+import numpy as np
 import pytest
 
-from cqctl.runtime.clock import PlantClock, WallClock
+from cqctl.runtime.clock import CLOCK_MONOTONIC_COARSE, PlantClock, WallClock, clear_of_kernel_ticks
 from tests.control.bench import SILENCE
 
 
@@ -24,9 +27,10 @@ class Time:
         return 1000
 
 
-def started(h, time):
-    clock = WallClock(h, time.rest, time.now)
+def started(h, time, rehearse=None):
+    clock = WallClock(h, time.rest, rehearse, time.now)
     clock.start()
+    time.origin = clear_of_kernel_ticks(time.value, h)
     return clock
 
 
@@ -39,18 +43,18 @@ def test_ticks_keep_their_slots_while_planning_fills_the_gaps(h):
         assert time.planned > 0.45 * h * index
         clock.next_sample(lambda deadline: {})
         assert clock.index == index
-        assert time.value == pytest.approx(100 + index * h, abs=3e-6)
+        assert time.value == pytest.approx(time.origin + index * h, abs=3e-6)
     assert h < 0.001 or time.slept > 0.06 * 59 * h  # or the kernel would throttle the loop
 
 
 def test_after_a_stall_the_missed_slots_are_skipped_and_the_phase_is_kept():
     time = Time()
     clock = started(0.01, time)
-    time.value += 0.057
+    time.value = time.origin + 0.057
     clock.next_sample(lambda deadline: {})
     assert (clock.index, clock.is_late, clock.lateness) == (5, True, pytest.approx(0.047, abs=1e-5))
     clock.next_sample(lambda deadline: {})
-    assert (clock.index, clock.is_late, time.value) == (6, False, pytest.approx(100.06, abs=1e-5))
+    assert (clock.index, clock.is_late, time.value) == (6, False, pytest.approx(time.origin + 0.06, abs=1e-5))
 
 
 def test_the_spin_shrinks_to_what_the_machine_needs():
@@ -61,7 +65,36 @@ def test_the_spin_shrinks_to_what_the_machine_needs():
         clock.next_sample(lambda deadline: {})
         late += clock.lateness > 5e-6
     assert 0.9 < time.slept < 0.95
-    assert late < 40
+    assert late < 60
+
+
+@pytest.mark.parametrize("cost", [3e-6, 60e-6, 900e-6])
+def test_rehearsals_come_just_before_a_tick_and_give_way_to_it(cost):
+    time, ends = Time(), []
+
+    def rehearse():
+        time.value += cost
+        ends.append(time.value)
+
+    clock, late, warm = started(0.001, time, rehearse), 0, 0
+    for _ in range(3000):
+        clock.next_sample(lambda deadline: {})
+        late += clock.lateness > 5e-6
+        warm += bool(ends) and time.value - ends[-1] < 2 * cost + 15e-6
+    assert late < 30
+    assert warm > 2900 or cost > 100e-6
+
+
+@pytest.mark.parametrize("h", [0.0001, 0.0005, 0.001, 0.01, 0.1])
+def test_no_slot_begins_with_an_interrupt_of_the_kernels_timer(h):
+    period = clock_getres(CLOCK_MONOTONIC_COARSE)
+    if round(period * 1e9) % 10**6:
+        pytest.skip("this kernel's timer drifts against every h")
+    for now in 1000 * period + np.array([-20e-6, 0, 3e-6, 400e-6]):
+        origin = clear_of_kernel_ticks(now, h)
+        phases = (origin + h * np.arange(100)) % period
+        assert abs(origin - now) < 101e-6
+        assert np.minimum(phases, period - phases).min() > 45e-6
 
 
 def test_on_the_plants_clock_silence_is_no_tick_and_planning_gets_its_share():

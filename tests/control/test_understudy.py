@@ -1,0 +1,37 @@
+import math
+
+import numpy as np
+
+from cqctl.control.understudy import Understudy
+from tests.control.bench import SILENCE, Bench
+
+RIG = {
+    "loop": {"hold": 2},
+    "signal": {"x": {"stuck_after": 0.1}, "v": {"derivative_of": "x"}},
+    "state": {"v": {"range": [-9, 9], "nodes": 5}},
+    "action": {"u": {"slew": 30, "dwell": 0.05}},
+    "episode": {"time_limit": 1},
+    "limits": {"recover": "x > 0.95"},
+    "exploration": {"jump_rate": 20},
+}
+
+
+def run(rehearsals):
+    bench = Bench(**RIG)
+    understudy, signals = Understudy(bench.config, bench.controller), []
+    for tick in range(300):
+        bench.tick(SILENCE if tick % 50 == 7 else {"x": math.sin(tick / 9)})
+        for _ in range(rehearsals):
+            understudy.rehearse()
+        signals.append(bench.controller.signals.values.tolist())
+    return bench, signals
+
+
+def test_rehearsals_ask_the_policy_and_change_nothing():
+    (plain, plain_signals), (rehearsed, signals) = run(0), run(7)
+    assert plain.mode == "learn"
+    assert rehearsed.agent.choices > plain.agent.choices + 5 * 300
+    assert (rehearsed.sent, rehearsed.counts, signals) == (plain.sent, plain.counts, plain_signals)
+    assert (rehearsed.lessons, rehearsed.agent.cancelled) == (plain.lessons, plain.agent.cancelled)
+    for name, array in plain.agent.arrays.items():
+        np.testing.assert_array_equal(rehearsed.agent.arrays[name], array)
