@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +13,14 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching
 
+from cqctl.errors import CqctlError
+
+log = logging.getLogger(__name__)
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parent
-# Numba misses an edit in a callee's file. A kernel may call into its own folder and into these.
+# Numba misses an edit in a callee's file. A kernel may call into these, its own folder and its imports'.
 CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning", PACKAGE / "learning" / "adaptive")
 
 
@@ -43,15 +48,30 @@ def bind(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(types))
 
 
+def has_compiled() -> bool:
+    """Whether this process has missed the cache."""
+    return _Cache.has_missed
+
+
 def _compile(function: Function, **options: object) -> Function:
+    if numba.config.DISABLE_JIT:
+        raise CqctlError("NUMBA_DISABLE_JIT is set, but cqctl runs only compiled. Unset it.")
     dispatcher = numba.njit(error_model="numpy", _nrt=False, **options)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
+def _stamp(function: Callable[..., Any]) -> list[bytes]:
+    """Of the sources that a kernel's code may depend on."""
+    imported = [it.py_func for it in function.__globals__.values() if numba.extending.is_jitted(it)]
+    folders = {Path(inspect.getfile(it)).parent for it in (function, *imported)}
+    return [_digest(Path(__file__)), *map(_digest, sorted({*folders, *CALLEE_FOLDERS}))]
+
+
 @functools.cache
-def _digest(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).digest()
+def _digest(place: Path) -> bytes:
+    paths = sorted(place.glob("*.py")) if place.is_dir() else [place]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
@@ -64,11 +84,12 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
 
     def get_cache_path(self) -> str:
         user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-        root = Path(os.environ.get("CACHE_DIRECTORY") or user_cache / "cqctl")  # the first is systemd's
+        systemds = os.environ.get("CACHE_DIRECTORY", "").partition(":")[0]
+        root = Path(systemds or numba.config.CACHE_DIR or user_cache / "cqctl")
         return str(root / self.get_suitable_cache_subpath(self._py_file))
 
-    def get_source_stamp(self) -> list[bytes]:
-        return [_digest(folder) for folder in (Path(self._py_file).parent, *CALLEE_FOLDERS)]
+    def get_source_stamp(self) -> None:
+        """`_Cache` has its own, since NUMBA_CACHE_LOCATOR_CLASSES can replace this class."""
 
     def get_disambiguator(self) -> str:
         return "kernel"
@@ -78,18 +99,45 @@ class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
 
+class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Each file of code says what it was compiled from and for.
+
+    Numba writes its index first and reuses the files' names. So after a kill, on a full disk or with two
+    processes compiling, the index can point to code of an older source or for other types.
+    """
+
+    def save(self, key: object, data: object) -> None:
+        super().save(key, (self._label(key), data))
+
+    def load(self, key: object) -> object:
+        label, data = super().load(key) or (None, None)
+        return data if label == self._label(key) else None
+
+    def _label(self, key: object) -> object:
+        return self._version, self._source_stamp, key
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """A damaged or unwritable cache costs a compilation, never the start."""
 
     _impl_class = _CacheImpl
+    has_missed = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self.cache_path, self._impl.filename_base, _stamp(function))
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
-            return super().load_overload(signature, context)
+            if found := super().load_overload(signature, context):
+                return found
         except Exception:  # a truncated pickle can raise nearly anything
             with contextlib.suppress(OSError):
                 self.flush()
-            return None
+        if not _Cache.has_missed:
+            _Cache.has_missed = True
+            log.info("Compiling, which takes up to half a minute. Later starts do not.")
+        return None
 
     def save_overload(self, signature: object, result: object) -> None:
         with contextlib.suppress(Exception):

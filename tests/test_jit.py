@@ -36,3 +36,21 @@ def test_the_cache_is_used_until_a_callee_changes_and_mends_itself(start, tmp_pa
 
 def test_no_writable_cache_folder_is_needed(start):
     assert start("/dev/null/cache") == ["1", "0"]
+
+
+def test_old_code_is_not_run_after_a_save_that_got_no_further_than_the_index(start, tmp_path):
+    start()
+    old = {path: path.read_bytes() for path in tmp_path.glob("cache/*/*.nbc")}
+    (tmp_path / "callee.py").write_text(CALLEE.format(2))
+    start()
+    for path, content in old.items():
+        path.write_bytes(content)
+    assert start() == ["2", "0"]
+
+
+def test_a_callee_may_be_in_another_folder(start, tmp_path):
+    (tmp_path / "callee.py").unlink()
+    (tmp_path / "callee").mkdir()
+    for number in (1, 2):
+        (tmp_path / "callee" / "__init__.py").write_text(CALLEE.format(number))
+        assert start() == [str(number), "0"]
