@@ -1,6 +1,7 @@
 """`cqctl safe`."""
 
 import logging
+import os
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.runtime.control_socket import ask
 from cqctl.storage.last_config import last_config
+from cqctl.storage.latch import read_latch
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,9 @@ PATIENCE = 2.0  # s with a daemon that does not answer, before the plant is trie
 @rig_options
 def safe(path: Path, state_dir: Path) -> None:
     """Send the safe action and `on_stop`. If a daemon is running, this is `stop`."""
+    if _service_only_observed(state_dir):
+        show({"by": None}, "Nothing was sent: the service only observed, and ended cleanly.")
+        return
     try:
         ask(state_dir, "stop", PATIENCE)
     except CqctlError:
@@ -32,6 +37,14 @@ def safe(path: Path, state_dir: Path) -> None:
         show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
     else:
         show({"by": "daemon"}, "The running daemon is stopped, and applies the safe action until `arm`.")
+
+
+def _service_only_observed(state_dir: Path) -> bool:
+    """As ExecStopPost. A daemon that ends cleanly has made safe whatever it drove; the rest is another's."""
+    if os.environ.get("SERVICE_RESULT") != "success":
+        return False
+    latch = read_latch(state_dir)
+    return not latch.halted and "observe" in (os.environ.get("CQCTL_MODE"), latch.selected)
 
 
 def _config(path: Path, state_dir: Path) -> Config:

@@ -1,6 +1,7 @@
 """`cqctl service install`."""
 
 import logging
+import os
 import shlex
 import shutil
 import subprocess
@@ -64,6 +65,7 @@ def install(path: Path, state_dir: Path, mode: str, port: int | None, dry_run: b
 
 
 def _carry_out(plan: Installation, root: Path) -> None:
+    os.umask(0o022)  # whatever root's is, the service's user must be able to read all this
     try:
         for file, content in plan.files.items():
             target = under(root, file)
@@ -77,6 +79,7 @@ def _carry_out(plan: Installation, root: Path) -> None:
         for command in plan.commands:
             subprocess.run(command, check=True, capture_output=True, text=True)
     except OSError as error:
-        raise CqctlError(f"{error.filename}: {error.strerror}. Installing needs root and systemd.") from None
+        cure = "Run it with sudo" if isinstance(error, PermissionError) else "Installing needs systemd"
+        raise CqctlError(f"{error.filename}: {error.strerror}. {cure}.") from None
     except subprocess.CalledProcessError as error:
         raise CqctlError(f"`{shlex.join(error.cmd)}` failed: {error.stderr.strip()}") from None

@@ -76,6 +76,6 @@ def closed_folders() -> Iterator[Path]:
 
 
 def _command() -> str:
-    if re.search(r"""["'\\\x00-\x1f\x7f]""", sys.executable):
+    if re.search(r"""[$"'\\\x00-\x1f\x7f]""", sys.executable):
         raise ConfigError(f"systemd cannot run {sys.executable!r}. Install cqctl under a plainer path.")
     return f'"{sys.executable.replace("%", "%%")}" -P -m cqctl'

@@ -10,7 +10,9 @@ class Notifier:
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._interval = float(os.environ.get("WATCHDOG_USEC") or math.inf) * 1e-6 / 4
+        is_ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())  # not an ancestor's
+        timeout = os.environ.get("WATCHDOG_USEC", "")
+        self._interval = int(timeout) * 1e-6 / 4 if is_ours and timeout.isdecimal() else math.inf
         self._fed_at = 0.0
 
     def notify(self, **fields: object) -> None:
