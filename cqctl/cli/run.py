@@ -21,6 +21,7 @@ from cqctl.control.modes import Mode
 from cqctl.monitor.port import listen
 from cqctl.runtime.exits import EXIT_SIGNALS
 from cqctl.runtime.extent import Extent
+from cqctl.runtime.start import daemon
 from cqctl.storage.last_config import keep_config
 
 
@@ -69,13 +70,6 @@ def run_daemon(
     for number in EXIT_SIGNALS:
         signal.signal(number, lambda *_: os._exit(0))  # until the daemon takes over, there is nothing to undo
     listener = None if port is None else listen(port)
-    from cqctl.runtime.start import daemon  # Numba loads only once the config has passed
-
-    if listener:
-        from cqctl.monitor import live, web
-
-        live.compile_maps(config)
-
     with daemon(config, make_driver(config, path.resolve().parent), state_dir, mode, arm) as supervisor:
 
         def look() -> tuple[str, float | None]:
@@ -83,5 +77,10 @@ def run_daemon(
             return describe.one_line(status), extent.share(status["ticks"], status["missed"], config.loop.h)
 
         keep_config(state_dir, config)
-        site = [web.Site(listener, supervisor, path.stem).serving] if listener else []
+        site = []
+        if listener:
+            from cqctl.monitor import live, web
+
+            live.compile_maps(config)
+            site.append(web.Site(listener, supervisor, path.stem).serving)
         return supervisor.run(extent, [lambda _: logs.in_background(), *site, lambda _: progress(look)])

@@ -18,6 +18,9 @@ from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import End
 
+# An enum takes 50 ns to find a member, and a tick asks for these.
+LEARN, BASELINE, OBSERVE = Mode.LEARN, Mode.BASELINE, Mode.OBSERVE
+
 
 class Outputs(Protocol):
     """The half of a driver that acts on the plant."""
@@ -26,6 +29,16 @@ class Outputs(Protocol):
     def write(self, action: Action) -> None: ...
     def make_safe(self) -> None: ...
     def reset(self) -> bool: ...
+
+
+class NoOutputs:
+    """For a controller with no plant behind it."""
+
+    def start(self) -> None: ...
+    def write(self, action: Action) -> None: ...
+    def make_safe(self) -> None: ...
+    def reset(self) -> bool:
+        return False
 
 
 class Controller:
@@ -47,14 +60,18 @@ class Controller:
         self.action = self.guard.safe  # this tick's, as applied or observed
         self.was_reset = False  # in place of this tick's action
         self.in_tick = False  # between `act` and `learn`
-        self.has_new_objective = False  # Q was planned for another cost or setpoint
+        self.has_new_objective = (
+            False  # the cost or a setpoint has changed, and planning has not rested since
+        )
         self.on_change: Callable[[Standing], None] = lambda standing: None
         self._config, self._outputs, self._counts = config, outputs, self.counters.values
-        self._h, self._hold, self._action_names = config.loop.h, config.loop.hold, list(config.action)
+        self._h, self._hold = config.loop.h, config.loop.hold
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
         self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
+        self._choose = agent.choose
         self._choices = [tuple(row) for row in agent.actions.tolist()]
-        self._wanted, self._message = self.guard.safe, dict(zip(config.action, self.action, strict=True))
+        self._messages = {choice: self._named(choice) for choice in self._choices}
+        self._wanted, self._message = self.guard.safe, self._named(self.action)
         self._index, self._time, self._next_decision = -1, 0.0, 0
         self._teach = self._usable = self._decided = self._teaches_q = False
 
@@ -62,6 +79,14 @@ class Controller:
         """Frozen takes no new samples, but it must not go on steering for an old setpoint."""
         mode = self.standing.mode
         return mode in LEARNING or (mode is Mode.FROZEN and self.has_new_objective)
+
+    def plan(self) -> int:
+        """One piece, as `Agent.plan`, if the mode allows it."""
+        if not self.may_plan():
+            return 0
+        if not (done := self.agent.plan()):
+            self.has_new_objective = False
+        return done
 
     def begin(self) -> None:
         """Once, before the first tick."""
@@ -79,8 +104,8 @@ class Controller:
         self._teach, self.in_tick = mode in LEARNING, True
         self._decided = self._teaches_q = self.was_reset = False
         try:
-            self._sense(sample, late)
-            if mode is Mode.OBSERVE:
+            self._sense(sample, late, mode)
+            if mode is OBSERVE:
                 self._teaches_q = self.episodes.end is not End.FAILURE
             elif self.bad or mode in HALTED:
                 self._outputs.write(self._message)
@@ -109,10 +134,12 @@ class Controller:
             transitions.cut()
         if self.bad:
             counts[Count.DROPPED + REASONS.index(self.bad.reason)] += 1
-        elif episodes.jumps:
+            return
+        counts[Count.OUTSIDE] += self.signals.outside
+        if episodes.jumps:
             self._start_afresh()
 
-    def _sense(self, sample: Sample | BadSample, late: bool) -> None:
+    def _sense(self, sample: Sample | BadSample, late: bool, mode: Mode) -> None:
         """Raises Fault."""
         signals = self.signals
         self._usable = False
@@ -123,12 +150,11 @@ class Controller:
         else:
             signals.values[self._trip] = 0.0
             self.bad = signals.take(sample, self._time)
-            if self.standing.mode is Mode.OBSERVE and not self.bad:
+            if mode is OBSERVE and not self.bad:
                 self.bad = self._observe(sample)
             if not self.bad:
                 self.episodes.judge(sample)
                 self._usable = signals.complete and not late
-                self._counts[Count.OUTSIDE] += signals.outside
             elif sample.get("terminated") or sample.get("truncated"):
                 signals.restart()
             if abs(signals.values[self._trip]) > 0:
@@ -140,27 +166,32 @@ class Controller:
 
     def _drive(self, mode: Mode) -> None:
         turn = self.episodes.turn(self._time)
-        if turn is Turn.POLICY:
+        if turn == Turn.POLICY:
             self._teaches_q = True
-            self._write(self.guard.admit(self._want(mode), self._time))
-            return
-        self._forget_decision()
-        if turn is Turn.RESET:
-            self._note(self.guard.stop(self._time))
-            self.was_reset = True
-        elif self._config.baseline is None or self.episodes.jumps:
-            self._write(self.guard.stop(self._time))
+            action = self.guard.admit(self._want(mode), self._time)
         else:
-            if turn is Turn.TAKEOVER:
-                self.guard.release()
-            self._write(self.guard.admit(self._baseline.want(self._time, self.action), self._time))
+            action = self._fall_back(turn)
+        if action != self.action:
+            self.action, self._message = action, self._messages.get(action) or self._named(action)
+        if not self.was_reset:
+            self._outputs.write(self._message)
+
+    def _fall_back(self, turn: int) -> tuple[float, ...]:
+        """The action while a reset or recovery is under way."""
+        self._forget_decision()
+        self.was_reset = turn == Turn.RESET
+        if self.was_reset or self._config.baseline is None or self.episodes.jumps:
+            return self.guard.stop(self._time)
+        if turn == Turn.TAKEOVER:
+            self.guard.release()
+        return self.guard.admit(self._baseline.want(self._time, self.action), self._time)
 
     def _want(self, mode: Mode) -> tuple[float, ...]:
         """What whoever is in charge asks of the guard, when no reset or recovery is under way."""
-        if mode is Mode.BASELINE:
+        if mode is BASELINE:
             self._wanted = self._baseline.want(self._time, self.action)
         elif self._index >= self._next_decision:
-            self._wanted = self._choices[self.agent.choose(self.signals.state, mode is Mode.LEARN)]
+            self._wanted = self._choices[self._choose(self.signals.state, mode is LEARN)]
             self._next_decision, self._decided = self._index + self._hold, True
         return self._wanted
 
@@ -180,13 +211,8 @@ class Controller:
         self.action = tuple(seen)
         return None
 
-    def _write(self, action: tuple[float, ...]) -> None:
-        self._note(action)
-        self._outputs.write(self._message)
-
-    def _note(self, action: tuple[float, ...]) -> None:
-        if action != self.action:
-            self.action, self._message = action, dict(zip(self._action_names, action))  # noqa: B905
+    def _named(self, action: tuple[float, ...]) -> dict[str, float]:
+        return dict(zip(self._config.action, action, strict=True))
 
     def _skip(self, ticks: int) -> None:
         self._counts[Count.MISSED] += ticks
@@ -241,8 +267,8 @@ class Controller:
         self._enter(self.standing.after(Event.ARM))
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
+        self.has_new_objective |= self.parameters | dict(changes) != self.parameters
         self.parameters |= changes
-        self.has_new_objective = True
         self.signals.set_parameters(changes)
         self.agent.set_parameters(self.parameters)
         self.transitions.cut()
@@ -251,12 +277,12 @@ class Controller:
     def _enter(self, standing: Standing) -> None:
         old, new, self.standing = self.standing.mode, standing.mode, standing
         if new is not old:
-            if new in HALTED or (old in DRIVING and new is Mode.OBSERVE):
+            if new in HALTED or (old in DRIVING and new is OBSERVE):
                 self._outputs.make_safe()
             if new not in DRIVING or old not in DRIVING:
                 self.action = self.guard.stop(self._time)
-                self._message = dict(zip(self._action_names, self.action, strict=True))
-            if new not in HALTED and (old in HALTED or old is Mode.OBSERVE):
+                self._message = self._named(self.action)
+            if new not in HALTED and (old in HALTED or old is OBSERVE):
                 self._health.forgive(self._time)
                 self.episodes.restart()
                 if new in DRIVING:

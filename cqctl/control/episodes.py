@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from enum import Enum, auto
 
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
@@ -13,13 +12,14 @@ from cqctl.driver import Sample
 from cqctl.learning.problem import End
 
 MOST_INSTANT_ENDS = 10  # in a row; a random start may be in an end's region now and then
+NO_END = End.NONE  # an enum takes 50 ns to find a member
 
 
-class Turn(Enum):
-    POLICY = auto()
-    FALLBACK = auto()  # the baseline, or without one the safe action
-    TAKEOVER = auto()  # the fallback's first tick
-    RESET = auto()  # the driver has sent a reset in place of an action
+class Turn:
+    POLICY = 0
+    FALLBACK = 1  # the baseline, or without one the safe action
+    TAKEOVER = 2  # the fallback's first tick
+    RESET = 3  # the driver has sent a reset in place of an action
 
 
 class _Wait:
@@ -94,10 +94,10 @@ class Episodes:
         elif values[self._success]:
             self.end = End.SUCCESS
         else:
-            self.end = End.FAILURE if terminated else End.NONE
+            self.end = End.FAILURE if terminated else NO_END
 
-    def turn(self, time: float) -> Turn:
-        """After `judge`, in a driving mode. Raises Fault."""
+    def turn(self, time: float) -> int:
+        """A Turn. After `judge`, in a driving mode. Raises Fault."""
         values, recovery, settling = self._values, self._recovery, self._settling
         if settling.active and settling.is_over(time) and self._always_settles:
             self._signals.restart()

@@ -62,4 +62,5 @@ class Health:
         if time - self._good_at >= self._blind_time - self._slack:
             raise Fault(f"no good sample for limits.blind_time = {self._blind_time:g} s ({sample})")
         if self._debt > self._most_debt:
-            raise Fault(f"a fifth or more of the samples are bad (the last was {sample})")
+            cure = "; `cqctl probe` finds the shortest h" if sample.reason is Drop.SILENT else ""
+            raise Fault(f"a fifth or more of the samples are bad (the last was {sample}){cure}")

@@ -14,6 +14,7 @@ from cqctl.runtime.parts import Parts
 
 ROUNDS = 0.02  # s between looks at the supervisor's pulse
 QUIET_TIME = 60.0  # s between two reports of bad samples of one kind
+CROWDED = 0.5  # of the ring
 
 
 class Finished(Exception):
@@ -35,7 +36,11 @@ class Attendant:
         """Raises Finished."""
         self._attend(timeout)
         # On its own clock the plant can wait, so that a checkpoint changes nothing and no tick is lost.
-        while self._in_lockstep and (self.is_paused or self._parts.ring.is_crowded()) and self._is_watched:
+        while (
+            self._in_lockstep
+            and (self.is_paused or self._parts.ring.backlog() > CROWDED)
+            and self._is_watched
+        ):
             self._attend(ROUNDS)
 
     def _attend(self, timeout: float) -> None:
@@ -60,6 +65,8 @@ class Attendant:
                 self.fault(f"the supervisor hung for over limits.hang_time = {hang:g} s")
 
     def report(self) -> None:
+        """Share what changes too seldom to be kept in shared memory."""
+        self._parts.has_new_objective[0] = self._controller.has_new_objective
         for reason, count in self._parts.driver.discarded.items():
             self._parts.counters.values[Count.DISCARDED + REASONS.index(reason)] = count
 
@@ -75,6 +82,7 @@ class Attendant:
         """All that reaches the controller between ticks comes this way, so that `replay` can repeat it."""
         self._link.send("command", after=self._parts.ring.written, planned=self._parts.planned[0], **order)
         self._controller.obey(order)
+        self.report()
 
     def _tell(self, standing: Standing) -> None:
         after = self._parts.ring.written + self._controller.in_tick

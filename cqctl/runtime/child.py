@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import os
-import select
 import signal
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
@@ -15,9 +15,11 @@ DEATH_WAIT = 0.5  # s; a process stuck in the kernel must not keep the plant fro
 
 
 class Child:
-    def __init__(self, main: Callable[[Link], None], patience: float) -> None:
-        """Fork. Call before any thread is started. `patience` is how long a command may take."""
+    def __init__(self, main: Callable[[Link], None], patience: float, stopped: bool) -> None:
+        """Fork. Call while no other thread runs. `patience` is how long a command may take."""
         self.link, theirs = Link.pair()
+        if stopped:
+            self.link.send("stop")
         self.pid = os.fork()
         if self.pid == 0:
             try:
@@ -32,6 +34,7 @@ class Child:
         self._ids = itertools.count()
         self._waiting: dict[int, Future[str | None]] = {}
         self._has_ended = False
+        self._death: os.waitid_result | None = None
 
     def command(self, kind: str, **content: object) -> None:
         """From any thread but the one that calls `messages`. Returns once the loop has done it."""
@@ -59,16 +62,20 @@ class Child:
         self._has_ended = True
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGKILL)
-            handle = os.pidfd_open(self.pid)
-            select.select([handle], (), (), DEATH_WAIT)
-            os.close(handle)
+        deadline = time.monotonic() + DEATH_WAIT
+        # Polled, since older kernels and many builds of Python have no pidfd_open.
+        while not self._death and time.monotonic() < deadline:
+            time.sleep(0.0002)
+            self._death = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG)
         for done in list(self._waiting.values()):
             done.set_result("the daemon is exiting")
         self._waiting.clear()
 
-    def reap(self) -> str:
-        """How it ended, in words."""
-        pid, status = os.waitpid(self.pid, os.WNOHANG)
-        if pid and os.WIFSIGNALED(status):
-            return f"was killed by signal {os.WTERMSIG(status)}, {signal.strsignal(os.WTERMSIG(status))}"
-        return f"exited with status {os.WEXITSTATUS(status)}"
+    def ending(self) -> str:
+        """After `kill`: how it ended, in words."""
+        if self._death is None:
+            return "is stuck in the kernel"
+        number = self._death.si_status
+        if self._death.si_code == os.CLD_EXITED:
+            return f"exited with status {number}"
+        return f"was killed by signal {number}, {signal.strsignal(number)}"

@@ -23,6 +23,13 @@ class NotRunning(CqctlError):
     pass
 
 
+class Starting(CqctlError):
+    pass
+
+
+REFUSALS = {kind.__name__: kind for kind in (ConfigError, Starting)}
+
+
 def ask(folder: Path, command: str, timeout: float = TIMEOUT, /, **arguments: object) -> dict[str, Any]:
     try:
         with _address(folder) as address, socket.socket(socket.AF_UNIX) as client:
@@ -38,7 +45,7 @@ def ask(folder: Path, command: str, timeout: float = TIMEOUT, /, **arguments: ob
     except TimeoutError:
         raise CqctlError(f"the daemon in {folder} did not answer in {timeout:g} s.") from None
     if "error" in reply:
-        raise (ConfigError if reply["exit_status"] == ConfigError.exit_status else CqctlError)(reply["error"])
+        raise REFUSALS.get(reply["kind"], CqctlError)(reply["error"])
     return reply
 
 
@@ -47,9 +54,10 @@ class ControlServer(socketserver.ThreadingUnixStreamServer):
 
     daemon_threads = True
     request_queue_size = 64
+    handler: Handler
 
-    def __init__(self, folder: Path, handler: Handler) -> None:
-        self.handler, self._path = handler, folder / NAME
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / NAME
         self._path.unlink(missing_ok=True)
         with _address(folder) as address:
             super().__init__(address, _Request)
@@ -58,14 +66,18 @@ class ControlServer(socketserver.ThreadingUnixStreamServer):
         self._path.chmod(0o660)  # before anyone can connect
         super().server_activate()
 
-    @contextlib.contextmanager
-    def serving(self) -> Iterator[None]:
+    def answer_one(self) -> None:
+        """In the caller's thread."""
+        self.process_request_thread(*self.get_request())
+
+    def serve_in_background(self, handler: Handler) -> None:
+        self.handler = handler
         threading.Thread(target=self.serve_forever, args=(None,), daemon=True).start()
-        try:
-            yield
-        finally:
-            with contextlib.suppress(OSError):
-                self._path.unlink()
+
+    def __exit__(self, *_: object) -> None:
+        """The socket stays open for the thread that may be waiting on it, but nobody can reach it."""
+        with contextlib.suppress(OSError):
+            self._path.unlink()
 
 
 class _Request(socketserver.StreamRequestHandler):
@@ -88,7 +100,7 @@ class _Request(socketserver.StreamRequestHandler):
                 )
             return self.server.handler(request)
         except CqctlError as error:
-            return {"error": str(error), "exit_status": error.exit_status}
+            return {"error": str(error), "kind": type(error).__name__}
 
 
 @contextlib.contextmanager

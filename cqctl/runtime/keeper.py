@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from cqctl.errors import CqctlError
 from cqctl.storage.checkpoint import save_checkpoint
 from cqctl.storage.conditions import Conditions
-from cqctl.storage.latch import Latch, mark_clean_exit, write_latch
+from cqctl.storage.latch import Latch, mark_clean_exit, mark_running, stored_latch, write_latch
+from cqctl.storage.state_dir import unwritable
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,21 @@ class Keeper:
         snapshot: Callable[[], Snapshot],
     ) -> None:
         self._folder, self._interval, self._revision, self._snapshot = folder, interval, revision, snapshot
-        self._latch = self._written_latch = latch
+        self._latch = latch
+        self._written_latch: Latch | None = None
         self._saved_revision = revision()
         self._wake, self._is_ending = threading.Event(), False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self.errors: dict[str, str] = {}
         self._saved_at: float | None = None
+
+    def claim(self) -> None:
+        """Before the first action, and with no other writer of the latch left."""
+        self._written_latch = stored_latch(self._folder)
+        try:
+            mark_running(self._folder)
+        except OSError as error:
+            raise unwritable(self._folder, error) from None
 
     def start(self) -> None:
         self._thread.start()

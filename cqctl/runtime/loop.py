@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from cqctl.config.problem import method_of
 from cqctl.control.modes import DRIVING, Mode
+from cqctl.control.understudy import Understudy
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError, DriverError
 from cqctl.runtime import realtime
@@ -54,13 +55,15 @@ class Loop:
     def _run(self) -> None:
         parts, rest = self._parts, self._attendant.rest
         settings = parts.config.loop
-        clock: Clock = (
-            WallClock(settings.h, rest) if settings.clock == "wall" else PlantClock(parts.agent.backups, rest)
-        )
+        clock: Clock
         parts.memory.touch()
         if settings.clock == "wall":
+            clock = WallClock(settings.h, rest, Understudy(parts.config, self._controller).rehearse)
             parts.agent.touch()
+        else:
+            clock = PlantClock(parts.agent.backups, rest)
         self._link.send("ready", realtime=realtime.set_up(settings))
+        rest(0.0)  # a stop that came during the start
         sample = self._first_sample()
         self._controller.begin()
         if isinstance(sample, BadSample):
@@ -89,10 +92,10 @@ class Loop:
 
     def _plan(self) -> int:
         parts = self._parts
-        if self._attendant.is_paused or not self._controller.may_plan():
+        if self._attendant.is_paused:
             return 0
         parts.is_planning[0] = True
-        done = parts.agent.plan()
+        done = self._controller.plan()
         parts.planned[0] += done > 0
         parts.is_planning[0] = False
         return done

@@ -1,6 +1,7 @@
 """Everything that the supervisor builds before the fork, and both processes then hold."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from cqctl.learning.agent import Agent
 from cqctl.runtime.clock import LONGEST_REST, READ_SHARE
 from cqctl.runtime.ring import Ring
 from cqctl.runtime.shared import Pulse, SharedMemory
+from cqctl.storage.conditions import conditions_of
+from cqctl.storage.resume import resume
 
 
 class Parts:
@@ -37,3 +40,13 @@ class Parts:
         self.paused_counters = memory.zeros(counters.shape, counters.dtype)
         self.planned: Any = memory.zeros(1, np.int64).data  # pieces that did work
         self.is_planning: Any = memory.zeros(1, np.bool_).data  # a loop killed then leaves the model torn
+        self.has_new_objective: Any = memory.zeros(1, np.bool_).data  # the controller's, for checkpoints
+
+    def resume(self, folder: Path) -> Path | None:
+        """Load what was learnt. Returns the checkpoint's path, if there is one."""
+        start = resume(folder, self.agent, conditions_of(self.config, self.problem))
+        if start is None:
+            return None
+        is_stale = start.conditions.is_unplanned or start.conditions.problem != self.problem
+        self.has_new_objective[0] = self.controller.has_new_objective = is_stale
+        return start.path

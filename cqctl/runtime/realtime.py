@@ -8,12 +8,25 @@ import socket
 from pathlib import Path
 from typing import Any
 
+from cqctl import jit
 from cqctl.config.schema import Loop
 from cqctl.runtime.clock import SHORTEST_SLEEPING_H
 
 PRIORITY = 49  # just below the interrupt threads of a PREEMPT_RT kernel, which the links depend on
 MCL_CURRENT, MCL_ONFAULT = 1, 4
 PR_SET_TIMERSLACK = 29
+
+
+def settle_memory() -> None:
+    """Before the fork. Gives back what compiling left, and keeps later collections out of all that stays.
+
+    A full one goes through all of Numba, and takes 0.1 s.
+    """
+    if jit.has_compiled():
+        gc.collect()
+        with contextlib.suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)
+    gc.freeze()
 
 
 def set_up(loop: Loop) -> dict[str, Any]:

@@ -4,12 +4,15 @@ import logging
 import threading
 import time
 from collections import deque
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.storage.recording import Event
+from cqctl.runtime.parts import Parts
+from cqctl.storage.recording import Event, Header
 from cqctl.storage.recording_writer import RecordingWriter
 from cqctl.storage.segments import Block
 
@@ -91,3 +94,23 @@ class Recorder:
             expected = first + len(records)
             self._taken_bytes += records.nbytes
         return [(first, np.concatenate(parts)) for first, parts in runs]
+
+
+def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
+    """`start` is the checkpoint that the run begins from."""
+    config, controller = parts.config, parts.controller
+    if not config.recording.enabled:
+        return Recorder(None)
+    header = Header(
+        version=version("cqctl"),
+        started=time.time(),
+        config=config.model_dump(mode="json", exclude_unset=True),
+        parameters=controller.parameters,
+        mode=controller.standing.mode,
+        selected=controller.standing.selected,
+        resumed=start is not None,
+    )
+    reserve = 3 * sum(array.nbytes for array in parts.agent.arrays.values())  # newest, previous and draft
+    # Opened now and copied later: by then a new checkpoint may have taken its name.
+    checkpoint = start.open("rb") if start else None
+    return Recorder(RecordingWriter(folder, header, checkpoint, config.recording, reserve))

@@ -101,8 +101,9 @@ class Ring:
     def written(self) -> int:
         return int(self._written[0])
 
-    def is_crowded(self) -> bool:
-        return self.written - int(self._read[0]) > self._capacity // 2
+    def backlog(self) -> float:
+        """The share of the ring that waits to be drained."""
+        return (self.written - int(self._read[0])) / self._capacity
 
     def drain(self) -> tuple[int, NDArray[Any]]:
         """A copy of the records since the last call that are not overwritten, and the first one's number."""

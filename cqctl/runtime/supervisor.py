@@ -1,10 +1,10 @@
 """The main process. Its first thread only watches the loop; whatever can block has a thread of its own."""
 
 import contextlib
-import gc
 import logging
 import os
 import select
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,59 +18,66 @@ from cqctl.errors import CqctlError
 from cqctl.runtime import commands, realtime
 from cqctl.runtime.child import Child
 from cqctl.runtime.clock import LONGEST_REST
-from cqctl.runtime.control_socket import ControlServer
 from cqctl.runtime.exits import ExitRequest, hold_exit_signals
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.keeper import Keeper, Snapshot
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.loop import Loop
 from cqctl.runtime.parts import Parts
+from cqctl.runtime.reception import Reception
 from cqctl.runtime.recorder import Recorder
 from cqctl.runtime.ring import fingerprint
 from cqctl.runtime.statistics import Statistics, finite
 from cqctl.runtime.systemd import Notifier
 from cqctl.storage.conditions import conditions_of
-from cqctl.storage.latch import Latch, Override, mark_running
+from cqctl.storage.latch import Latch, Override
 
 log = logging.getLogger(__name__)
 
 PERIOD = 0.025  # s between looks at the loop
+DRAIN_PERIOD = 0.1  # s between takings of its ticks, each of which costs ten looks
+DRAIN_SHARE = 0.1  # of the ring: so many ticks are taken at once
 OPEN_TIME = 30.0  # s that a driver may take to open
 CLOSE_TIME = 2.0  # s more that it may take to close, once the plant is safe
+SAVE_TIME = 60  # s that systemd is asked to allow for the last checkpoint
 
 # Runs beside the daemon, such as a progress display. Entered after the fork, so it may start threads.
 Companion = Callable[["Supervisor"], contextlib.AbstractContextManager[object]]
 
 
 class Supervisor:
-    def __init__(self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder) -> None:
-        self.parts, self._recorder = parts, recorder
+    def __init__(
+        self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder, reception: Reception
+    ) -> None:
+        self.parts, self._recorder, self._reception = parts, recorder, reception
         self.standing, self.statistics = parts.controller.standing, Statistics(parts.config)
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         interval = parts.config.checkpoint.interval
         self._keeper = Keeper(folder, latch, interval, self._revision, self._snapshot)
-        self._notifier, self._server = Notifier(), ControlServer(folder, self.handle)
+        self._notifier, self._draining = Notifier(), threading.Lock()
         self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
         self._outcome: Message | None = None  # the loop's last message
         self._patience = OPEN_TIME  # s that the loop may be silent
         self._is_over = False
-        hold_exit_signals()  # from here on an exit has something to undo
-        mark_running(folder)
 
     def run(self, extent: Extent, companions: Iterable[Companion] = ()) -> dict[str, Any]:
         """Returns the last status. Raises CqctlError if the loop refused to begin."""
-        gc.freeze()  # or a full collection goes through all of Numba, and holds up the pulse for 0.1 s
-        parts = self.parts
-        self._child = Child(lambda link: self._be_the_loop(link, extent), parts.longest_read + OPEN_TIME)
+        realtime.settle_memory()
+        stopped, patience = self._reception.close(), self.parts.longest_read + OPEN_TIME
+        hold_exit_signals()  # from here on an exit has something to undo
+        self._keeper.claim()
+        self._child = Child(lambda link: self._be_the_loop(link, extent), patience, stopped)
+        if stopped:  # even if the loop never gets as far as to say so
+            self._note(self.standing.after(Event.STOP))
         exit_request = ExitRequest()
         with contextlib.ExitStack() as stack:
             self._keeper.start()
             self._recorder.start()
             complaint: str | None = "the supervisor failed"
             try:
-                stack.enter_context(self._server.serving())
+                self._reception.server.serve_in_background(self.handle)
                 for companion in companions:
                     stack.enter_context(companion(self))
                 complaint = self._watch(exit_request)
@@ -81,13 +88,13 @@ class Supervisor:
         return self.status()
 
     def _be_the_loop(self, link: Link, extent: Extent) -> None:
-        self._server.socket.close()
+        self._reception.server.socket.close()
         os.dup2(2, 1)  # a driver's prints stay out of `--json`
         Loop(self.parts, link, extent).main()
 
     def _watch(self, exit_request: ExitRequest) -> str | None:
         """Until the loop ends. Returns a complaint if it hung."""
-        parts, link = self.parts, self._child.link
+        parts, link, drain_at = self.parts, self._child.link, 0.0
         while self._outcome is None and not link.is_closed:
             ready = select.select([link.fileno(), exit_request.fileno()], (), (), PERIOD)[0]
             parts.supervisor_pulse.beat()
@@ -100,16 +107,23 @@ class Supervisor:
                 return f"the loop hung for over limits.hang_time = {parts.timing.hang:g} s, and was killed"
             if silence <= parts.longest_read + LONGEST_REST:
                 self._notifier.feed_watchdog(now)
-            if not link.is_closed:
-                self._drain()
+            if not link.is_closed and (now >= drain_at or parts.ring.backlog() > DRAIN_SHARE):
+                drain_at = now + DRAIN_PERIOD
+                self._drain(wait=False)
         return None
 
-    def _drain(self) -> None:
-        first, records = self.parts.ring.drain()
-        if len(records):
-            self._recorder.add(first, records)
-            for listener in self.listeners:
-                listener(records)
+    def _drain(self, wait: bool = True) -> None:
+        """Hand the new ticks on, unless another thread is doing so and we may not wait."""
+        if not self._draining.acquire(wait):
+            return
+        try:
+            first, records = self.parts.ring.drain()
+            if len(records):
+                self._recorder.add(first, records)
+                for listener in self.listeners:
+                    listener(records)
+        finally:
+            self._draining.release()
 
     def _hear(self, message: Message) -> None:
         if "after" in message:
@@ -160,15 +174,14 @@ class Supervisor:
         self._child.kill()
         for message in self._child.messages():
             self._hear(message)
-        if not outcome.get("is_safe") and self.standing.mode is not Mode.OBSERVE:
-            try:
-                parts.driver.rescue()
-            except Exception as error:
-                log.critical("The safe action could not be sent, so CHECK THE RIG: %s", error)
+        is_safe = outcome.get("is_safe") or self.standing.mode is Mode.OBSERVE or self._rescue()
         self._is_over = True
         self._notifier.notify(STOPPING=1)
-        death = self._child.reap()
-        cause = outcome.get("fault") if self._outcome else complaint or f"the loop process {death}"
+        if is_safe:  # so systemd's own safe action is in no hurry
+            self._notifier.notify(EXTEND_TIMEOUT_USEC=SAVE_TIME * 10**6)
+        cause = (
+            outcome.get("fault") if self._outcome else complaint or f"the loop process {self._child.ending()}"
+        )
         if cause:
             self._hear(
                 {
@@ -186,6 +199,14 @@ class Supervisor:
         )
         self._recorder.finish()
 
+    def _rescue(self) -> bool:
+        try:
+            self.parts.driver.rescue()
+        except Exception as error:
+            log.critical("The safe action could not be sent, so CHECK THE RIG: %s", error)
+            return False
+        return True
+
     def _revision(self) -> int:
         """It changes whenever there is something new to save."""
         return self.parts.agent.updates and self.parts.agent.updates + int(self.parts.planned[0])
@@ -201,7 +222,8 @@ class Supervisor:
                 arrays["counters"] = parts.paused_counters.copy()
             finally:
                 self._child.command("resume")
-        return conditions_of(parts.config, replace(parts.problem, parameters=self.parameters)), arrays
+        problem = replace(parts.problem, parameters=self.parameters)
+        return conditions_of(parts.config, problem, parts.has_new_objective[0]), arrays
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         """One command, from any thread but the watching one. Returns the status after it."""
@@ -211,6 +233,7 @@ class Supervisor:
         return self.status()
 
     def status(self) -> dict[str, Any]:
+        self._drain()
         parts, standing, counts = self.parts, self.standing, self.parts.counters.report()
         learning = {
             "recent_cost": self.statistics.recent_cost,

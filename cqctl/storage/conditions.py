@@ -17,12 +17,14 @@ class Conditions(BaseModel):
     problem: Problem
     driver: str  # its kind
     signals: dict[str, dict[str, Any]]  # how the states were made from the plant's fields
+    is_unplanned: bool = False  # Q may still be that of an earlier cost or setpoint
 
 
-def conditions_of(config: Config, problem: Problem) -> Conditions:
+def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) -> Conditions:
     names = Names(config)
     signals = meanings(names, names.ancestry(config.state))
-    return Conditions(problem=problem, driver=str(config.driver.get("kind", "")), signals=signals)
+    driver = str(config.driver.get("kind", ""))
+    return Conditions(problem=problem, driver=driver, signals=signals, is_unplanned=is_unplanned)
 
 
 def refuse_conflicts(old: Conditions, new: Conditions, path: Path) -> None:

@@ -21,6 +21,10 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
             path.replace(keep_as)
         draft.replace(path)
         sync_folder(path.parent)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

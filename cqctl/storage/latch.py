@@ -30,12 +30,19 @@ class Latch(BaseModel):
         return configured | {name: to.value for name, to in kept.items() if to.configured == configured[name]}
 
 
-def read_latch(folder: Path) -> Latch:
+def stored_latch(folder: Path) -> Latch | None:
+    """What the file says. None if it is unreadable."""
     try:
-        latch = Latch.model_validate_json((folder / LATCH).read_bytes())
+        return Latch.model_validate_json((folder / LATCH).read_bytes())
     except FileNotFoundError:
-        latch = Latch()
+        return Latch()
     except (OSError, ValueError):
+        return None
+
+
+def read_latch(folder: Path) -> Latch:
+    """What holds for the next start."""
+    if (latch := stored_latch(folder)) is None:
         return Latch(
             halted="fault", fault=f"{folder / LATCH} is unreadable, so a stop or fault may be latched"
         )

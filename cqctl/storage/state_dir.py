@@ -24,6 +24,10 @@ def default_state_dir(config: Path) -> Path:
     return config.with_name(f"{config.stem}.state")
 
 
+def unwritable(folder: Path, error: OSError) -> CqctlError:
+    return CqctlError(f"{folder}: {error.strerror}. Give a writable --state-dir.")
+
+
 @contextlib.contextmanager
 def owning(folder: Path, patience: float = PATIENCE) -> Iterator[None]:
     """Lock the directory itself: that needs no disk space, and the kernel unlocks it when its owners die."""
@@ -31,7 +35,7 @@ def owning(folder: Path, patience: float = PATIENCE) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
-        raise CqctlError(f"{folder}: {error.strerror}. Give a writable --state-dir.") from None
+        raise unwritable(folder, error) from None
     try:
         deadline = time.monotonic() + patience
         while not _try_lock(descriptor):

@@ -98,6 +98,29 @@ def test_frozen_leaves_q_alone():
     assert (bench.agent.q == before).all()
 
 
+def test_frozen_plans_for_a_new_setpoint_once_and_for_nothing_else():
+    bench = Bench(learning={"planning": True}, parameters={"goal": 0}, objective={"cost": "abs(x - goal)"})
+    controller, x = bench.controller, 0.5
+
+    def drive(ticks):
+        nonlocal x
+        for _ in range(ticks):
+            x += 0.02 * bench.tick(x=x)
+
+    def plan():
+        return sum(iter(controller.plan, 0))
+
+    drive(50)
+    controller.set_parameters({"goal": 0.3})
+    assert plan()
+    drive(200)  # samples that call for a new fit
+    controller.select(Mode.FROZEN)
+    controller.set_parameters({"goal": 0.3})
+    assert not plan()
+    controller.set_parameters({"goal": -0.3})
+    assert plan()
+
+
 def test_where_nothing_is_learnt_the_policy_takes_the_value_nearest_the_safe_one():
     bench = Bench("frozen", action={"u": {"values": [-2, -1, 0.5, 2]}})
     assert bench.tick(x=0.2) == 0.5

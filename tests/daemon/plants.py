@@ -2,6 +2,8 @@
 
 import math
 import random
+import time
+from pathlib import Path
 
 from cqctl.driver import BadSample, Driver, Drop
 
@@ -17,6 +19,17 @@ class Integrator(Driver):
 
     def write(self, action):
         self.u = action["u"]
+
+
+class Booting(Integrator):
+    """It holds the start up until a file appears."""
+
+    def attach(self):
+        while not Path("booted").exists():
+            time.sleep(0.01)
+
+    def start(self):
+        Path("enabled").touch()
 
 
 class Unruly(Integrator):

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from cqctl.runtime.control_socket import NotRunning, ask
+from cqctl.runtime.control_socket import NotRunning, Starting, ask
 from tests.tables import merged, tables, toml
 
 CQCTL = str(Path(sys.executable).with_name("cqctl"))
@@ -50,9 +50,10 @@ class Rig:
         assert status in (None, result.returncode), result.stderr
         return json.loads(result.stdout) | {"stderr": result.stderr}
 
-    def start(self, *arguments, ticks=3, **options):
+    def start(self, *arguments, ticks=3, under=(), **options):
+        """`under` is a command that runs it."""
         with self.log.open("w") as log:
-            command = [CQCTL, "run", self.config, "--json", *arguments]
+            command = [*under, CQCTL, "run", self.config, "--json", *arguments]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **{"stderr": log} | options)
         self.loop_pid = self.until(lambda status: status["ticks"] >= ticks, PATIENCE)["loop_pid"]
         return self
@@ -63,7 +64,7 @@ class Rig:
     def until(self, condition, patience=15):
         def look():
             assert self.process.poll() is None, self.log.read_text()
-            with contextlib.suppress(NotRunning):
+            with contextlib.suppress(NotRunning, Starting):
                 return condition(status := self.status()) and status
 
         return until(look, patience)

@@ -226,6 +226,40 @@ def test_a_frozen_policy_follows_a_new_setpoint_and_learns_nothing(rig):
     assert package.load(rig.state).act({"x": -0.2}) == {"u": -1}
 
 
+def test_a_setpoint_that_was_set_while_stopped_is_planned_for_after_a_restart(rig):
+    changes = {
+        "objective": {"cost": "abs(x - goal)"},
+        "parameters": {"goal": 0.5},
+        "loop": {"clock": "plant"},
+    }
+    rig.configure(driver=DRIVER, learning={"planning": True}, **changes).start(ticks=500)("stop")
+    rig("set", "goal=-0.5")
+    rig.end()
+    report = rig("run", "--arm", "--mode", "frozen", "--steps", 200)
+    assert report["signals"]["x"] == pytest.approx(-0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("is_broken_off", [False, True])
+def test_a_stop_during_the_start_holds(rig, tmp_path, is_broken_off):
+    rig.configure(driver={"kind": "tests.daemon.plants:Booting"})
+    with subprocess.Popen(
+        [CQCTL, "run", rig.config, "--arm", "--steps", "5", "--json"], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
+        try:
+            until(lambda: "still starting" in rig("status", status=1)["error"])
+            assert rig("stop")["mode"] == "safe"
+            if is_broken_off:
+                process.terminate()
+        finally:
+            (tmp_path / "booted").touch()
+        output = process.communicate()[0]
+    if not is_broken_off:
+        assert json.loads(output)["switches"] == 0
+        assert rig("replay")["ticks"] == 5
+    assert not (tmp_path / "enabled").exists()
+    assert rig.configure(driver=DRIVER)("run", "--steps", 2, status=None)["mode"] == "safe"
+
+
 @pytest.mark.skipif(os.geteuid() != 0 or len(os.sched_getaffinity(0)) < 2, reason="needs root and two CPUs")
 def test_status_says_what_the_kernel_granted_and_other_threads_keep_off(rig):
     granted = rig.configure(driver=DRIVER, loop={"realtime": True}).start().status()["realtime"]

@@ -3,9 +3,13 @@
 import contextlib
 import os
 import resource
+import subprocess
+
+import pytest
 
 from cqctl.storage.checkpoint import load_checkpoint
 from tests.daemon.plants import DRIVER
+from tests.daemon.process import CQCTL, until
 
 OFTEN = {"driver": DRIVER, "checkpoint": {"interval": 0.02}}
 
@@ -69,3 +73,34 @@ def test_a_log_that_nobody_reads_delays_no_command(rig):
 def test_a_state_directory_that_cannot_be_made_is_named(rig):
     rig.configure(driver=DRIVER)
     assert "writable --state-dir" in rig("run", "--state-dir", "/proc/none", status=1)["error"]
+
+
+def bound_by_permissions(*command):
+    """Root is made to obey a folder's mode too."""
+    return ["setpriv", "--bounding-set=-dac_override", *command] if os.geteuid() == 0 else command
+
+
+@pytest.mark.parametrize("has_learnt", [False, True])
+def test_a_read_only_state_directory_is_refused_and_left_as_it_is(rig, has_learnt):
+    rig.configure(driver=DRIVER).state.mkdir()
+    if has_learnt:
+        rig("run", "--steps", 5)
+    before = sorted(rig.state.rglob("*"))
+    rig.state.chmod(0o555)
+    result = subprocess.run(bound_by_permissions(CQCTL, "run", rig.config), capture_output=True, timeout=60)
+    assert result.returncode == 1
+    assert result.stderr.decode() == f"{rig.state}: Permission denied. Give a writable --state-dir.\n"
+    assert sorted(rig.state.rglob("*")) == before
+
+
+def test_a_state_directory_that_turns_read_only_stops_nothing_and_no_stop_is_lost(rig):
+    rig.configure(**OFTEN).start(under=bound_by_permissions())
+    until((rig.state / "checkpoint.npz").exists)
+    rig.state.chmod(0o555)
+    rig.until(lambda status: "checkpoint" in str(status["storage_error"]))
+    assert_goes_on(rig)
+    assert rig("stop")["mode"] == "safe"
+    assert rig.end()[0] == 0
+    rig.state.chmod(0o755)
+    after = rig("run", "--steps", 3, status=3)
+    assert (after["switches"], after["updates"] > 0) == (0, True)

@@ -4,11 +4,13 @@ import re
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 
 import pytest
 
 import cqctl as package
+from cqctl.runtime.systemd import Notifier
 from tests.daemon.plants import DRIVER
 from tests.daemon.process import cqctl
 
@@ -19,7 +21,7 @@ BREAK_US = (
 
 
 def install(config, *arguments):
-    result = cqctl("service", "install", config, *arguments, "--json")
+    result = cqctl("service", "install", config, *arguments, "--json", umask=0o077)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
@@ -45,6 +47,8 @@ def test_installing_carries_the_learning_over_and_overwrites_nothing_of_the_owne
     root, learnt = tmp_path / "root", package.load(rig.state).q
     install(rig.config, "--root", root, "--mode", "frozen")
     assert "cqctl" in (root / "etc/passwd").read_text()
+    assert "dialout" in (root / "etc/group").read_text()
+    assert all((root / name).stat().st_mode & stat.S_IROTH for name in ("etc/cqctl", "etc/cqctl/rig.toml"))
     assert (root / "etc/systemd/system/multi-user.target.wants/cqctl@rig.service").is_symlink()
     assert "CQCTL_MODE=frozen" in (root / "etc/systemd/system/cqctl@rig.service.d/mode.conf").read_text()
 
@@ -64,10 +68,12 @@ def test_the_watchdog_is_fed_only_while_the_loop_is_alive(rig, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(tmp_path / "notify"))
         manager.settimeout(30)
+        rig.log.touch()
+        journal = rig.log.stat()
         environment = {
             "NOTIFY_SOCKET": str(tmp_path / "notify"),
             "WATCHDOG_USEC": "400000",
-            "JOURNAL_STREAM": "1:1",
+            "JOURNAL_STREAM": f"{journal.st_dev}:{journal.st_ino}",
         }
         rig.configure(driver=DRIVER, limits={"hang_time": 60}).start(env=os.environ | environment)
 
@@ -89,5 +95,33 @@ def test_the_watchdog_is_fed_only_while_the_loop_is_alive(rig, tmp_path):
         expect("WATCHDOG=1")
         rig.process.terminate()
         expect("STOPPING=1")
+        expect("EXTEND_TIMEOUT_USEC=60000000")
     assert rig.end(None)[0] == 0
     assert "<6>Mode safe." in rig.log.read_text()
+
+
+def test_a_watchdog_that_is_meant_for_another_process_is_not_fed(tmp_path, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(tmp_path / "notify"))
+        for name, value in {
+            "NOTIFY_SOCKET": tmp_path / "notify",
+            "WATCHDOG_USEC": 1,
+            "WATCHDOG_PID": 1,
+        }.items():
+            monkeypatch.setenv(name, str(value))
+        notifier = Notifier()
+        notifier.feed_watchdog(100.0)
+        notifier.notify(READY=1)
+        assert manager.recv(99) == b"READY=1\n"
+
+
+@pytest.mark.parametrize(
+    ("mode", "result", "by"),
+    [("observe", "success", None), ("observe", "watchdog", "driver"), ("learn", "success", "driver")],
+)
+def test_after_the_service_the_safe_action_is_sent_unless_it_only_observed(
+    rig, monkeypatch, mode, result, by
+):
+    monkeypatch.setenv("CQCTL_MODE", mode)
+    monkeypatch.setenv("SERVICE_RESULT", result)
+    assert rig.configure(driver=DRIVER)("safe")["by"] == by

@@ -1,0 +1,43 @@
+"""The control socket while the daemon starts, which takes half a minute if it compiles. A stop must hold."""
+
+import contextlib
+import select
+import socket
+import threading
+from pathlib import Path
+from typing import Any
+
+from cqctl.runtime.control_socket import ControlServer, Starting
+from cqctl.storage.latch import Latch, write_latch
+
+
+class Reception:
+    def __init__(self, folder: Path, latch: Latch, server: ControlServer) -> None:
+        self._folder, self._latch, self.server = folder, latch, server
+        self._was_stopped = False
+        self._bell, self._ringer = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        server.handler = self._handle
+        self._thread.start()
+
+    def close(self) -> bool:
+        """Whether a stop came. No thread is left for the fork, and later requests wait in the socket."""
+        self._ringer.close()
+        self._thread.join()
+        return self._was_stopped
+
+    def _serve(self) -> None:
+        with self._bell:
+            while self._bell not in select.select([self.server.socket, self._bell], (), ())[0]:
+                self.server.answer_one()
+
+    def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request.get("command") != "stop":
+            raise Starting(
+                f"the daemon in {self._folder} is still starting. Until it runs, only `stop` works."
+            )
+        self._was_stopped = True
+        latch = self._latch.model_copy(update={"halted": self._latch.halted or "safe"})
+        with contextlib.suppress(OSError):  # in case the start goes no further; if it does, the keeper tries
+            write_latch(self._folder, latch)
+        return {"mode": latch.halted, "fault": latch.fault, "selected": latch.selected}
