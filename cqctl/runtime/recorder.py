@@ -8,13 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.runtime.parts import Parts
 from cqctl.storage.recording import Event, Header
 from cqctl.storage.recording_writer import RecordingWriter
-from cqctl.storage.segments import Block
+from cqctl.storage.segments import Block, joined
 
 log = logging.getLogger(__name__)
 
@@ -83,17 +82,10 @@ class Recorder:
                 self.error = None
 
     def _take_blocks(self) -> list[Block]:
-        """All that wait, with those that follow on from each other joined."""
-        runs: list[tuple[int, list[NDArray[Any]]]] = []
-        expected = None
-        for _ in range(len(self._blocks)):
-            first, records = self._blocks.popleft()
-            if first != expected:
-                runs.append((first, []))
-            runs[-1][1].append(records)
-            expected = first + len(records)
-            self._taken_bytes += records.nbytes
-        return [(first, np.concatenate(parts)) for first, parts in runs]
+        waiting = [self._blocks.popleft() for _ in range(len(self._blocks))]
+        self._taken_bytes += sum(records.nbytes for _, records in waiting)
+        contents = ((first, records.tobytes()) for first, records in waiting)
+        return list(joined(contents, waiting[0][1].dtype)) if waiting else []
 
 
 def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:

@@ -49,7 +49,7 @@ class Supervisor:
     def __init__(
         self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder, reception: Reception
     ) -> None:
-        self.parts, self._recorder, self._reception = parts, recorder, reception
+        self.parts, self.recorder, self._reception = parts, recorder, reception
         self.standing, self.statistics = parts.controller.standing, Statistics(parts.config)
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
@@ -74,7 +74,7 @@ class Supervisor:
         exit_request = ExitRequest()
         with contextlib.ExitStack() as stack:
             self._keeper.start()
-            self._recorder.start()
+            self.recorder.start()
             complaint: str | None = "the supervisor failed"
             try:
                 self._reception.server.serve_in_background(self.handle)
@@ -119,7 +119,7 @@ class Supervisor:
         try:
             first, records = self.parts.ring.drain()
             if len(records):
-                self._recorder.add(first, records)
+                self.recorder.add(first, records)
                 for listener in self.listeners:
                     listener(records)
         finally:
@@ -127,7 +127,7 @@ class Supervisor:
 
     def _hear(self, message: Message) -> None:
         if "after" in message:
-            self._recorder.note(message)
+            self.recorder.note(message)
         match message["kind"]:
             case "ready":
                 self._realtime = message["realtime"]
@@ -194,10 +194,10 @@ class Supervisor:
         self._keeper.finish(save=not parts.is_planning[0])
         # A loop that did not end by itself may have been in the middle of an update.
         q = fingerprint(parts.agent.q) if self._outcome and not cause else None
-        self._recorder.note(
+        self.recorder.note(
             {"kind": "ended", "after": parts.ring.written, "planned": parts.planned[0], "q": q}
         )
-        self._recorder.finish()
+        self.recorder.finish()
 
     def _rescue(self) -> bool:
         try:
@@ -250,10 +250,10 @@ class Supervisor:
             **self.statistics.report(),
             "parameters": self.parameters,
             "realtime": self._realtime,
-            "lost_records": parts.ring.lost + self._recorder.lost,
+            "lost_records": parts.ring.lost + self.recorder.lost,
             "checkpoint_age": self._keeper.checkpoint_age,
             "storage_error": "; ".join(
-                filter(None, [*self._keeper.errors.copy().values(), self._recorder.error])
+                filter(None, [*self._keeper.errors.copy().values(), self.recorder.error])
             )
             or None,
             "web": self.web,

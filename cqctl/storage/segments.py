@@ -4,7 +4,7 @@ import json
 import logging
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +20,7 @@ MARK = b"\xfeCQB"
 PLACE = struct.Struct("<QI")  # the first record's number in its run, and how many follow
 CHECKSUM = struct.Struct("<I")  # CRC-32 of the record type, the place and the records
 LONGEST_HEADER = 1 << 20  # bytes
+JOINED_BYTES = 2 << 20  # after which a new block begins
 
 Block = tuple[int, NDArray[Any]]
 
@@ -39,27 +40,44 @@ def record_type(path: Path) -> np.dtype[Any] | None:
 
 
 def read_blocks(path: Path) -> Iterator[Block]:
-    """Every whole block. A torn tail is what a kill leaves, so only damage before that is reported."""
+    """Every whole block, joined as by `joined`."""
     with path.open("rb") as file:
         dtype, seed = _read_header(file, path)
         data = file.read()
-    if dtype is None:
-        if data:
-            log.warning("%s: its header is damaged, so its ticks are left out.", path)
-        return
+    if dtype is not None:
+        yield from joined(_whole_blocks(data, dtype.itemsize, seed, path), dtype)
+    elif data:
+        log.warning("%s: its header is damaged, so its ticks are left out.", path)
+
+
+def joined(blocks: Iterable[tuple[int, bytes]], dtype: np.dtype[Any]) -> Iterator[Block]:
+    """Join blocks that follow on from each other. A slow rig's hold one record each, which is slow to use."""
+    start, run = 0, bytearray()
+    for first, content in blocks:
+        if run and (first != start + len(run) // dtype.itemsize or len(run) >= JOINED_BYTES):
+            yield start, np.frombuffer(run, dtype)
+            run = bytearray()
+        if not run:
+            start = first
+        run += content
+    if run:
+        yield start, np.frombuffer(run, dtype)
+
+
+def _whole_blocks(data: bytes, size: int, seed: int, path: Path) -> Iterator[tuple[int, bytes]]:
+    """A torn tail is what a kill leaves, so only damage before that is reported."""
     at = expected = 0
     while 0 <= (at := data.find(MARK, at)) <= len(data) - len(MARK) - CHECKSUM.size - PLACE.size:
         body = at + len(MARK) + CHECKSUM.size
+        (checksum,) = CHECKSUM.unpack_from(data, at + len(MARK))
         first, count = PLACE.unpack_from(data, body)
-        end = body + PLACE.size + count * dtype.itemsize
-        if end > len(data) or (zlib.crc32(memoryview(data)[body:end], seed),) != CHECKSUM.unpack_from(
-            data, at + len(MARK)
-        ):
+        end = body + PLACE.size + count * size
+        if end > len(data) or zlib.crc32(memoryview(data)[body:end], seed) != checksum:
             at += 1
             continue
         if at != expected:
             log.warning("%s: %d damaged bytes are left out.", path, at - expected)
-        yield first, np.frombuffer(data, dtype, count, body + PLACE.size)
+        yield first, data[body + PLACE.size : end]
         at = expected = end
 
 
