@@ -1,10 +1,9 @@
 """The daemon's own timing, each figure beside a baseline from the same run.
 
-python -m benchmarks.tick [tick] [lateness] [start] [recording]
+python -m benchmarks.tick [tick] [start] [fast]
 """
 
 import contextlib
-import json
 import os
 import signal
 import statistics
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.pacers import empty_loop
 from cqctl.config import catalogue
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config, read_tables
@@ -23,7 +23,6 @@ from cqctl.storage.recording import recordings
 from tests.daemon.process import Rig
 from tests.tables import merged, toml
 
-ROUNDS = 3
 SECONDS = 8
 
 
@@ -32,6 +31,12 @@ def preset_rig(name="oscillator", **changes):
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         rig.config.write_text(toml(merged(read_tables(catalogue.preset(name)), changes)))
         yield rig
+
+
+def seconds_for(function, *arguments, **options):
+    began = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - began
 
 
 def tick():
@@ -56,70 +61,45 @@ def driver_alone(config, count=200_000):
     return (time.perf_counter() - began) / count * 1e6
 
 
-def cyclictest(h, cpu):
-    """Its p99 in µs, at the loop's priority and on the loop's CPU."""
-    with tempfile.NamedTemporaryFile() as file:
-        options = (
-            f"-q -m -p49 -a{cpu} -i{h * 1e6:.0f} -D{SECONDS} -h20000 --default-system --json={file.name}"
-        )
-        subprocess.run(["cyclictest", *options.split()], check=True, capture_output=True)
-        thread = json.loads(Path(file.name).read_text())["thread"]["0"]
-    micros = np.repeat([int(us) for us in thread["histogram"]], list(thread["histogram"].values()))
-    return np.quantile(micros, 0.99)
-
-
-def lateness():
-    for _ in range(ROUNDS):
-        with preset_rig(loop={"h": 0.001}) as rig:
-            status = rig("run", "--duration", SECONDS)
-        ours, theirs = status["lateness_us"]["p99"], cyclictest(0.001, status["realtime"]["cpu"] or 0)
-        print(
-            f"p99 lateness at 1 kHz, planning on: {ours} µs; cyclictest {theirs:.0f} µs; "
-            f"ratio {ours / theirs:.3f}; "
-            f"{status['missed']} missed; p99 response {status['response_us']['p99']} µs"
-        )
-
-
 def start():
-    def seconds(action):
-        began = time.perf_counter()
-        action()
-        return time.perf_counter() - began
-
     bare = [sys.executable, "-c", "import numba; numba.njit(lambda: 0)()"]
     for name in ("oscillator", "cartpole"):
         ours, theirs = [], []
         with preset_rig(name) as rig:
             rig("run", "--steps", 5)
             for _ in range(5):
-                ours.append(seconds(lambda rig=rig: rig.start(ticks=1)))
+                ours.append(seconds_for(rig.start, ticks=1))
                 rig.end()
-                theirs.append(seconds(lambda: subprocess.run(bare, check=True)))
+                theirs.append(seconds_for(subprocess.run, bare, check=True))
         print(
             f"Start to first tick, {name}: {statistics.median(ours):.2f} s; "
             f"Python with one empty Numba function {statistics.median(theirs):.2f} s"
         )
 
 
-def recording():
-    """At 10 kHz with planning on, ended by killing both processes."""
-    with preset_rig(loop={"h": 0.0001}) as rig:
-        rig.start(ticks=1)
-        time.sleep(SECONDS)
-        status = rig.status()
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in (status["pid"], status["loop_pid"]):
-                os.kill(pid, number)
-        rig.end(None)
-        stored = sum(map(len, recordings(rig.state)[0].ticks()))
-    print(
-        f"At 10 kHz: {status['ticks']:,} ticks, {status['missed']:,} missed, "
-        f"{status['lost_records']} not recorded; "
-        f"the kill cost the last {(status['ticks'] - stored) * 1e-4:.2f} s"
-    )
+def fast():
+    """At 10 kHz, learning, planning and recording. It is ended by killing both processes."""
+    h = 0.0001
+    for name in ("oscillator", "cartpole", "pendulum"):
+        with preset_rig(name, loop={"h": h}, limits=None) as rig:
+            rig.start(ticks=1)
+            time.sleep(SECONDS)
+            status = rig.status()
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for pid in (status["pid"], status["loop_pid"]):
+                    os.kill(pid, number)
+            rig.end(None)
+            stored = sum(map(len, recordings(rig.state)[0].ticks()))
+        assert status["mode"] == "learn", status["fault"]
+        print(
+            f"At 10 kHz, {name}: {status['missed'] / (status['ticks'] + status['missed']):.2%} missed; "
+            f"an empty loop {empty_loop(h, SECONDS, status['realtime']):.2%}; "
+            f"{status['lost_records']} not recorded; "
+            f"the kill cost the last {(status['ticks'] - stored) * h:.2f} s"
+        )
 
 
 if __name__ == "__main__":
-    for part in (tick, lateness, start, recording):
+    for part in (tick, start, fast):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

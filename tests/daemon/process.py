@@ -18,9 +18,9 @@ PATIENCE = 240  # s; a first start compiles, perhaps on a busy machine
 TOLERANT = {"loop": {"realtime": False}, "limits": {"blind_time": 2, "hang_time": 10, "start_time": 20}}
 
 
-def cqctl(*arguments, **options):
+def cqctl(*arguments, check=False, **options):
     command = [CQCTL, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=check, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
 
