@@ -58,7 +58,8 @@ def bounds():
         rig = Rig("oscillator", 2**power + 1, 0.2)
         arrays, solver = rig.solved(), rig.solver()
         basis, q = Basis.of(rig.problem.axes, arrays), arrays["q"].reshape(-1, 5)
-        lower, upper = (table.min(axis=1) for table in errors.bounds(solver.linker, basis, q, 1e-9))
+        tables = errors.bounds(solver.linker, basis, q.min(axis=1), 1e-9)
+        lower, _, upper = (table.min(axis=1) for table in tables)
         widths.append([(upper - lower).mean(), (upper - lower).max()])
         row, learnt = {"k": f"2^-{power}", "mean width": widths[-1][0], "max width": widths[-1][1]}, {}
         for rule in ("kronecker", "kaczmarz") * (power <= 6):

@@ -26,7 +26,7 @@ def _as_discrete_dp(links, gamma):
     """The same problem, with an absorbing state for the ends."""
     from quantecon.markov import DiscreteDP
 
-    vertices, actions, _, width = links.corners.shape
+    vertices, actions, width = links.corners.shape
     pairs = vertices * actions
     chances = scipy.sparse.csr_matrix(
         (links.weights.ravel() / gamma, links.corners.ravel().astype(np.int32), width * np.arange(pairs + 1)),

@@ -1,4 +1,4 @@
-"""What a rig has learnt, checked against its config as it is today."""
+"""What a rig has learnt: reading it under today's config, and replacing it without losing it."""
 
 import logging
 from pathlib import Path
@@ -7,10 +7,12 @@ from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
+from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.problem import Problem
-from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
-from cqctl.storage.conditions import conditions_of, refuse_conflicts
+from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts
 from cqctl.storage.latch import read_latch
+from cqctl.storage.resume import keep_copy, set_aside_damaged
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,18 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
     if aim(was) != aim(now):
         log.warning("The policy was learnt for another objective than the config's: %s.", aim(was))
     return checkpoint, parameters
+
+
+def supersede(folder: Path, old: Checkpoint | None, conditions: Conditions, arrays: Arrays) -> str | None:
+    """Save a checkpoint that no run made. Returns the name of the copy that keeps the `old` one."""
+    try:
+        kept = str(keep_copy(old)) if old else None
+        if old:
+            set_aside_damaged(old)
+        save_checkpoint(folder, conditions, arrays)
+    except OSError as error:
+        raise CqctlError(f"cannot save in {folder}: {error.strerror}. Nothing was lost.") from None
+    return kept
 
 
 def aim(problem: Problem) -> str:

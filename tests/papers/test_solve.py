@@ -79,7 +79,12 @@ def test_scaled_and_reordered_states_give_the_same_values(tmp_path):
     )
     tables["state"] = {"speed": {"range": [-3, 3], "nodes": 17}, "cm": {"range": [-50, 150], "nodes": 17}}
     bench = Workbench(
-        tmp_path, tables | {"signal": {"cm": {"field": "position", "scale": 100, "offset": 50}}}
+        tmp_path,
+        tables
+        | {
+            "learning": {"planning": False},
+            "signal": {"cm": {"field": "position", "scale": 100, "offset": 50}},
+        },
     )
     bench("solve")
     assert cqctl.load(bench.state).q.swapaxes(0, 1) == pytest.approx(plain_numpy_car(17), abs=1e-5)
@@ -144,6 +149,13 @@ def test_the_planner_goes_on_from_a_solution_and_does_not_spoil_it(tmp_path, mas
         index = learner.step(state, 0.05 * (state[0] ** 2 + 0.1 * state[1] ** 2))
         learner.think()
         assert step % 10 or scores.score(plant, learner.policy().act, 0.05) == 100
+
+
+def test_a_solved_cart_pole_is_balanced_as_a_planned_one_is(tmp_path):
+    """On the papers' own diagonals it swings up, and falls again."""
+    bench = Workbench(tmp_path, preset("cartpole"))
+    bench("solve")
+    assert bench("eval", "--trials", 3, "--duration", 15)["policy"]["cost"]["mean"] < 0.08
 
 
 def test_ifapp_does_not_overwrite_a_solution_with_its_first_sample(tmp_path):

@@ -3,43 +3,61 @@
 import itertools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cqctl.analysis.solve.links import Linker, Links
-from cqctl.analysis.solve.sweeps import apply, bound
+from cqctl.analysis.solve.sweeps import Boxes, apply, gauss_seidel
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.grid import Floats
+from cqctl.learning.problem import Problem
 
 TRAFFIC_STEPS = 60
+MOST_WITH_SIDES = 3  # states; above that, a box has only its centre and its corners
 
 
-def box_offsets(basis: Basis, side: int | None = None) -> Floats:
-    """A lattice of `side` points an axis over a vertex's box; by default its centre, corners and sides."""
-    marks = np.linspace(-0.5, 0.5, side or (3 if basis.dims <= 3 else 2))
-    lattice = np.array([(0.0,) * basis.dims, *itertools.product(marks, repeat=basis.dims)])
-    return np.asarray(np.unique(lattice, axis=0) / basis.grid["density"][0, : basis.dims])
-
-
-def bounds(
-    linker: Linker, basis: Basis, q: Floats, tolerance: float, side: int | None = None
-) -> list[Floats]:
-    """The lower and the upper Q, between which Kronecker's updates stay wherever their samples fall.
+def bounds(linker: Linker, basis: Basis, start: Floats, tolerance: float) -> list[Floats]:
+    """The lower Q, the solution and the upper Q. Kronecker's updates stay between, wherever samples fall.
 
     (31) and (32), but for each action, since online each action has a sample point of its own.
     """
-    links = linker.link(basis, basis.vertices(), box_offsets(basis, side))
-    return [bound(links, linker.gamma, q.min(axis=1), tolerance, upper) for upper in (False, True)]
+    points, boxes = _box_points(linker.problem, basis)
+    links = linker.link(basis, points)
+    lower, middle, upper = (
+        gauss_seidel(links, linker.gamma, start, tolerance, side)
+        for side in (Boxes(boxes, False), None, Boxes(boxes, True))
+    )
+    # Outwards by what the sweeps leave undone.
+    return [lower.q - lower.error - middle.error, middle.q, upper.q + upper.error + middle.error]
 
 
-def residuals(linker: Linker, basis: Basis, q: Floats, points: Floats) -> Floats:
+def _box_points(problem: Problem, basis: Basis) -> tuple[Floats, NDArray[np.uint32]]:
+    """The vertices and then the points on their boxes, each once. Also each vertex's rows among those."""
+    choices = []  # for each axis, at the nodes or between them: the positions, and the nodes' places in them
+    for axis, count in zip(problem.axes, basis.grid["nodes"][0].tolist(), strict=False):
+        nodes, own = np.linspace(axis.low, axis.high, count, endpoint=not axis.periodic), np.arange(count)
+        edges = nodes + (nodes[1] - nodes[0]) / 2
+        edges = edges if axis.periodic else np.append(edges[:-1], [axis.high, axis.low])
+        choices.append([(nodes, [own]), (edges, [own, (own - 1) % len(edges)])])
+    lattices = list(itertools.product(*choices))
+    points, columns = [basis.vertices()], []
+    for lattice in lattices[1:] if basis.dims <= MOST_WITH_SIDES else lattices[-1:]:
+        positions, places = zip(*lattice, strict=True)
+        grid, first = np.stack(np.meshgrid(*positions, indexing="ij"), axis=-1), sum(map(len, points))
+        rows = np.arange(first, first + grid[..., 0].size, dtype=np.uint32).reshape(grid.shape[:-1])
+        columns += [rows[np.ix_(*place)].ravel() for place in itertools.product(*places)]
+        points.append(grid.reshape(-1, basis.dims))
+    return np.concatenate(points), np.stack(columns, axis=1)
+
+
+def residuals(linker: Linker, basis: Basis, values: Floats, points: Floats) -> Floats:
     """η = |T_h V - V|. V's greatest error is between sup η/(1 + γ) and sup η/(1 - γ) (Grüne)."""
-    values = q[: basis.size].min(axis=1)
     targets = apply(linker.link(basis, points), values).min(axis=1)
     return np.asarray(abs(targets - basis.interpolate(values, points)))
 
 
 def traffic(links: Links, basis: Basis, q: Floats) -> Floats:
     """How densely greedy paths from everywhere pass each vertex: how far an error there spreads."""
-    chosen = np.arange(basis.size), q.argmin(axis=1), 0
+    chosen = np.arange(basis.size), q.argmin(axis=1)
     corners, weights = links.corners[chosen].ravel(), links.weights[chosen]
     passing = volume = 0.5 ** basis.cells(basis.vertices())[2]
     for _ in range(TRAFFIC_STEPS):

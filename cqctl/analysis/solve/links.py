@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from cqctl.config.problem import memory_limit
 from cqctl.errors import CqctlError
+from cqctl.jit import kernel
 from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.mesh import Mesh, find
 from cqctl.learning.counters import COUNTERS, end_value
-from cqctl.learning.grid import Floats
+from cqctl.learning.grid import Boxed, Floats, locate_mirrored
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import action_count
 
@@ -33,11 +35,34 @@ Dynamics = Callable[[Floats], Outcome]  # of rows of states. A noisy plant answe
 
 
 class Links(NamedTuple):
-    """Q = costs + Σ weights V[corners], by vertex, action and point of the vertex's box."""
+    """Q = costs + Σ weights V[corners], by point and action."""
 
     corners: NDArray[np.uint32]
     weights: Floats  # these hold the discount, and the chance that the episode goes on
     costs: Floats  # these hold the value of an end
+
+
+@kernel
+def _connect(
+    grids: Boxed,
+    mesh: Mesh | None,
+    successors: Floats,
+    mirrors: NDArray[np.uint8],
+    onward: Floats,
+    links: Links,
+    first: int,
+) -> None:
+    """Store each successor's simplex, from the column `first` on."""
+    grid = grids[0]
+    for row in range(len(successors)):
+        for action in range(successors.shape[1]):
+            if mesh is not None:
+                find(grid, mesh, successors[row, action])
+            else:
+                locate_mirrored(grid, successors[row, action], mirrors[row])
+            for i in range(grid.dims + 1):
+                links.corners[row, action, first + i] = grid.corner[i]
+                links.weights[row, action, first + i] = onward[row, action] * grid.weight[i]
 
 
 class Linker:
@@ -57,28 +82,31 @@ class Linker:
         """No value lies outside it."""
         return min(self.counters["low"], self.failure), max(self.counters["high"], self.failure)
 
-    def link(self, basis: Basis, points: Floats, offsets: Floats | None = None) -> Links:
-        """Link each of `points`, or each moved by each of `offsets` and kept within the grid."""
-        offsets = np.zeros((1, basis.dims)) if offsets is None else offsets
-        shape = (len(points), action_count(self.problem), len(offsets))
-        wide = (*shape, self.samples, basis.dims + 1)
+    def link(self, basis: Basis, points: Floats, mirrors: NDArray[np.uint8] | None = None) -> Links:
+        """`mirrors` says for each point along which diagonal the cells of its successors are cut."""
+        shape, width = (len(points), action_count(self.problem)), basis.dims + 1
+        wide = (*shape, self.samples * width)
         _refuse_unless_it_fits(12 * math.prod(wide) + 32 * math.prod(shape))
-        corners, weights = np.empty(wide, np.uint32), np.empty(wide)
-        costs, fails, succeeds = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+        links, ends = Links(np.empty(wide, np.uint32), np.empty(wide), np.zeros(shape)), []
+        mirrors = np.zeros(len(points), np.uint8) if mirrors is None else mirrors
         size = max(1, CHUNK // shape[1])
-        for start, box, sample in np.ndindex(-(-len(points) // size), len(offsets), self.samples):
-            rows = slice(start * size, (start + 1) * size)
-            outcome = self.outcome(self._within(points[rows] + offsets[box]))
-            share = outcome.discounts / self.samples
-            corners[rows, :, box, sample], found = basis.simplices(outcome.successors)
-            weights[rows, :, box, sample] = (
-                found * (share * (1 - outcome.fails - outcome.succeeds))[..., None]
-            )
-            costs[rows, :, box] += outcome.costs / self.samples
-            fails[rows, :, box] += share * outcome.fails
-            succeeds[rows, :, box] += share * outcome.succeeds
-        costs += fails * self.failure + succeeds * self.counters["low"]
-        return Links(corners.reshape(*shape, -1), weights.reshape(*shape, -1), costs)
+        for start in range(0, len(points), size):
+            rows = slice(start, start + size)
+            part = Links._make(array[rows] for array in links)
+            fails, succeeds = np.zeros((2, *part.costs.shape))
+            for sample in range(self.samples):
+                outcome = self.outcome(points[rows])
+                share, successors = outcome.discounts / self.samples, np.ascontiguousarray(outcome.successors)
+                onward = share * (1 - outcome.fails - outcome.succeeds)
+                _connect(*basis, successors, mirrors[rows], onward, part, sample * width)
+                part.costs[...] += outcome.costs / self.samples
+                fails += share * outcome.fails
+                succeeds += share * outcome.succeeds
+            if fails.any() or succeeds.any():
+                ends.append((part.costs, fails, succeeds))
+        for costs, fails, succeeds in ends:  # what an end is worth is known only now
+            costs += fails * self.failure + succeeds * self.counters["low"]
+        return links
 
     def outcome(self, states: Floats) -> Outcome:
         """The plant's answer, which widens the range of values. A cost that is not finite is the dearest."""
@@ -91,12 +119,6 @@ class Linker:
         if finite.all():
             return outcome
         return outcome._replace(costs=np.where(finite, outcome.costs, lost * counters["high"]))
-
-    def _within(self, points: Floats) -> Floats:
-        for column, axis in zip(points.T, self.problem.axes, strict=True):
-            if not axis.periodic:
-                column.clip(axis.low, axis.high, out=column)
-        return points
 
 
 def _refuse_unless_it_fits(needed: int) -> None:

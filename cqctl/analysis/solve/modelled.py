@@ -7,29 +7,55 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.solve.links import Outcome
 from cqctl.errors import CqctlError
-from cqctl.jit import kernel
+from cqctl.jit import inlined, kernel
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.counters import COUNTERS
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.grid import Boxed, Floats, Record, blend, locate
 from cqctl.learning.model import Model
 from cqctl.learning.objective import RATE, ending, value, wrap
 from cqctl.learning.policy import action_table
 from cqctl.learning.problem import End, Problem
 
 
+@inlined
+def _place(grid: Record, state: Floats, action: Floats, frame: Floats) -> None:
+    for i in range(len(state) + len(action)):
+        frame[i] = state[i] if i < len(state) else action[i - len(state)]
+    wrap(grid, frame)
+
+
+@kernel
+def _move(
+    grids: Boxed, fields: NDArray[np.float32], states: Floats, successors: Floats, left: Floats
+) -> None:
+    """Also the learnt cost of each state and action."""
+    grid = grids[0]
+    for row in range(len(states)):
+        locate(grid, states[row])
+        for action in range(fields.shape[2]):
+            for axis in range(grid.dims):
+                successors[row, action, axis] = states[row, axis] + blend(grid, fields[axis], action)
+            left[row, action] = blend(grid, fields[grid.dims + RATE], action)
+
+
 @kernel
 def _judge(
-    grids: Boxed, objectives: Boxed, code: NDArray[np.int32], frame: Floats, inputs: Floats, out: Floats
+    grids: Boxed,
+    objectives: Boxed,
+    code: NDArray[np.int32],
+    frame: Floats,
+    actions: Floats,
+    states: Floats,
+    out: Floats,
 ) -> None:
-    """The cost rate and the End at each row of state and action."""
-    for row in range(len(inputs)):
-        for i in range(inputs.shape[1]):
-            frame[i] = inputs[row, i]
-        wrap(grids[0], frame)
-        out[0, row] = value(objectives[0], code, frame, RATE)
-        out[1, row] = ending(grids[0], objectives[0], code, frame)
+    """The expressions' cost rate and End, by row and action."""
+    for row in range(len(states)):
+        for action in range(len(actions)):
+            _place(grids[0], states[row, min(action, states.shape[1] - 1)], actions[action], frame)
+            out[0, row, action] = value(objectives[0], code, frame, RATE)
+            out[1, row, action] = ending(grids[0], objectives[0], code, frame)
 
 
 class Modelled:
@@ -55,29 +81,32 @@ class Modelled:
         self.visited = arrays["samples"][: counters["stored"][0], : basis.dims]
 
     def __call__(self, states: Floats) -> Outcome:
-        problem, model, dims = self._problem, self._model, self._basis.dims
-        fields, interval = model.fields.values, problem.h * problem.hold
-        moves = [self._basis.interpolate(field, states) for field in fields[:dims]]
-        successors = states[:, None] + np.stack(moves, axis=-1)
-        # The model has the cost and the ends as functions of where a step arrives.
-        corners, weights = self._basis.simplices(successors)
-        learnt = (fields[dims:, corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1)
-        (before, _), (after, end) = self._judge(states[:, None]), self._judge(successors)
-        early, late = cost_weights(problem.rho, interval)
+        problem, fields, dims = self._problem, self._model.fields.values, self._basis.dims
+        shape, interval = (len(states), len(self._actions)), problem.h * problem.hold
+        successors, left = np.empty((*shape, dims)), np.empty(shape)
+        _move(self._basis.grid, fields, states, successors, left)
+        after, end = self._judge(successors)
         if problem.cost is None:
-            after = problem.rho * learnt[RATE]
-            before = problem.rho * self._basis.interpolate(fields[dims], states) if self._has_rates else after
-        fails = (end == End.FAILURE) | (learnt[End.FAILURE] > 0.5)
-        succeeds = ~fails & ((end == End.SUCCESS) | (learnt[End.SUCCESS] > 0.5))
-        discounts = np.full(after.shape, math.exp(-problem.rho * interval))
-        return Outcome(
-            successors, early * before + late * after, discounts, 1.0 * fails, 1.0 * succeeds, after
-        )
+            after = problem.rho * self._learnt(RATE, successors)
+            before = problem.rho * left if self._has_rates else after
+        else:
+            before = self._judge(states.reshape(-1, 1, dims))[0]
+        fails, succeeds = end == End.FAILURE, end == End.SUCCESS
+        for kind, ends in ((End.FAILURE, fails), (End.SUCCESS, succeeds)):
+            if self._model.learnt_ends()[kind]:
+                ends |= self._learnt(kind, successors) > 0.5
+        early, late = cost_weights(problem.rho, interval)
+        costs, discounts = early * before + late * after, np.full(shape, math.exp(-problem.rho * interval))
+        return Outcome(successors, costs, discounts, 1.0 * fails, 1.0 * (succeeds & ~fails), after)
+
+    def _learnt(self, output: int, successors: Floats) -> Floats:
+        """The model has the cost and the ends as functions of where a step arrives."""
+        corners, weights = self._basis.simplices(successors)
+        field = self._model.fields.values[self._basis.dims + output]
+        return np.asarray((field[corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1))
 
     def _judge(self, states: Floats) -> Floats:
-        model, dims = self._model, self._basis.dims
-        inputs = np.empty((len(states), len(self._actions), dims + self._actions.shape[1]))
-        inputs[..., :dims], inputs[..., dims:] = states, self._actions
-        out, rows = np.empty((2, *inputs.shape[:2])), inputs.reshape(-1, inputs.shape[-1])
-        _judge(self._basis.grid, model.objective, model.code, model.frame, rows, out.reshape(2, -1))
+        """Of a state for each row and action, or of one for all of a row's actions."""
+        model, out = self._model, np.empty((2, len(states), len(self._actions)))
+        _judge(self._basis.grid, model.objective, model.code, model.frame, self._actions, states, out)
         return out

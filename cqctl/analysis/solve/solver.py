@@ -1,27 +1,30 @@
-"""Solving a plant on the config's grid, into arrays that a run can go on from."""
+"""Solving a plant on a grid, by each of the methods."""
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cqctl.analysis.solve import errors, sweeps
 from cqctl.analysis.solve.links import Linker, Links
 from cqctl.analysis.solve.sweeps import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
-from cqctl.learning import samples, sizing
-from cqctl.learning.adaptive import ifapp
+from cqctl.jit import kernel
 from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
-from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats
-from cqctl.learning.policy import action_table
-from cqctl.learning.problem import End, Method, Problem
+from cqctl.learning.diagonal import CURVATURE, best_mirror
+from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.problem import Problem
 
-ROUGH = 1e-3  # the tolerance while a local grid is still growing
+ROUGH = 1e-3  # the tolerance while the grid or its diagonals still change
+RECUTS = 2  # times that the diagonals are chosen
 PROBES = 2000  # points at which the grid's error is estimated
-WORTH = 100  # visits that iFAPP-Q counts a solution as, so that its first samples do not overwrite it
-SEEDED = 0.75  # of the ring: a run's first samples need the rest
+
+
+@kernel
+def _choose_mirrors(grids: Boxed, values: Floats, scratch: Boxed, mirrors: NDArray[np.uint8]) -> None:
+    for vertex in range(len(values)):
+        mirrors[vertex] = best_mirror(grids[0], values, vertex, scratch[0])
 
 
 class Solver(NamedTuple):
@@ -38,6 +41,20 @@ class Solver(NamedTuple):
 
     def solve(self, basis: Basis) -> Solution:
         return self.converge(self.linker.link(basis, basis.vertices()))
+
+    def solve_as_planned(self, basis: Basis) -> Solution:
+        """With each cell cut along the diagonal that suits V, as the planner cuts it."""
+        vertices, mirrors, start, backups = basis.vertices(), np.zeros(basis.size, np.uint8), None, 0
+        for _ in range(RECUTS if basis.dims > 1 else 0):
+            rough = self._rough.converge(self.linker.link(basis, vertices, mirrors), start)
+            start, backups = rough.values(), backups + rough.backups
+            _choose_mirrors(basis.grid, start, np.zeros(1, CURVATURE), mirrors)
+        solution = self.converge(self.linker.link(basis, vertices, mirrors), start)
+        return solution._replace(backups=backups + solution.backups)
+
+    @property
+    def _rough(self) -> "Solver":
+        return self._replace(tolerance=max(self.tolerance, ROUGH))
 
     def converge(self, links: Links, start: Floats | None = None) -> Solution:
         # From above, every sweep lowers V, so those with fixed actions do no harm.
@@ -57,19 +74,21 @@ class Solver(NamedTuple):
     def solve_locally(self, basis: Basis, q: Floats) -> Solution:
         """Solve, bisect where the residual does most harm, and so on until `q` has no rows left."""
 
-        def harm(traffic: Floats, points: Floats) -> Floats:
+        def harm(values: Floats, traffic: Floats, points: Floats) -> Floats:
             # The root: crowded paths part again once the policy improves.
-            return errors.residuals(self.linker, basis, q, points) * basis.interpolate(traffic, points) ** 0.5
+            crowding = basis.interpolate(traffic, points) ** 0.5
+            return errors.residuals(self.linker, basis, values, points) * crowding
 
-        rough, start = self._replace(tolerance=max(self.tolerance, ROUGH)), None
+        start = None
         while True:
             links = self.linker.link(basis, basis.vertices())
-            q[: basis.size] = solved = rough.converge(links, start).q
-            if not basis.bisect(q, functools.partial(harm, errors.traffic(links, basis, solved)), len(q)):
+            rough = self._rough.converge(links, start)
+            q[: basis.size], traffic = rough.q, errors.traffic(links, basis, rough.q)
+            if not basis.bisect(q, functools.partial(harm, rough.values(), traffic), len(q)):
                 return self.converge(links)
             start = q[: basis.size].min(axis=1)
 
-    def grid_error(self, basis: Basis, q: Floats, near: Floats | None = None) -> dict[str, float]:
+    def grid_error(self, basis: Basis, values: Floats, near: Floats | None = None) -> dict[str, float]:
         """Estimates of V's error against the plant's own V_h, everywhere or `near` some vertices."""
         rng, gamma = np.random.default_rng(self.seed), self.linker.gamma
         if near is None:
@@ -77,7 +96,7 @@ class Solver(NamedTuple):
         else:
             points = rng.choice(near, PROBES)
             points += rng.uniform(-0.5, 0.5, points.shape) / basis.grid["density"][0, : basis.dims]
-        residuals = errors.residuals(self.linker, basis, q, points)
+        residuals = errors.residuals(self.linker, basis, values, points)
         return {
             "typical": float(residuals.mean()) / (1 - gamma),
             "worst_at_least": float(residuals.max()) / (1 + gamma),
@@ -88,32 +107,3 @@ class Solver(NamedTuple):
 def anywhere(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
     low, high = np.array([(axis.low, axis.high) for axis in problem.axes]).T
     return rng.uniform(low, high, (count, len(low)))
-
-
-def adopt(linker: Linker, method: Method, q: Floats, arrays: Arrays) -> None:
-    """Put a solution into a learner's arrays, as if the planner had found it."""
-    counters = arrays["counters"].view(COUNTERS)[0]
-    arrays["q"].reshape(-1, q.shape[1])[: len(q)] = q
-    counters["low"], counters["high"] = linker.counters["low"], linker.counters["high"]
-    counters["plans"], counters["steering"] = counters["plans"] + 1, 1
-    if averages := ifapp.open_averages(linker.problem, sizing.nodes(linker.problem, method), method, arrays):
-        averages.visits[..., ifapp.VISITS], averages.visits[..., ifapp.STAMP] = WORTH, averages.rates["stamp"]
-
-
-def seed_model(linker: Linker, basis: Basis, arrays: Arrays, seed: int) -> None:
-    """Queue simulated samples. Without them, a run's planner would replace Q from its first few real ones."""
-    problem, rng, ring = linker.problem, np.random.default_rng(seed), arrays["ring"]
-    counters, actions = arrays["counters"].view(COUNTERS)[0], action_table(problem)
-    states = anywhere(problem, int(SEEDED * len(ring)), rng)
-    chosen = np.arange(len(states)), np.arange(len(states)) % len(actions)
-    successors, _, _, fails, succeeds, rates = (array[chosen] for array in linker.outcome(states))
-    inputs = np.hstack(
-        [states, actions[chosen[1]], np.tile(list(problem.parameters.values()), (len(states), 1))]
-    )
-    costs = np.nan_to_num(
-        rates / problem.rho, nan=counters["high"], posinf=counters["high"], neginf=counters["low"]
-    )
-    ends = (End.FAILURE * fails + End.SUCCESS * succeeds).astype(np.int64)
-    for state, successor, cost, end in zip(inputs, successors, costs, ends, strict=True):
-        samples.record(basis.grid[0], counters, ring, 1, state, successor, 1.0, cost, end)
-    counters["random"], counters["rates"] = seed, 1

@@ -22,7 +22,7 @@ def _update(links: Links, vertex: int, values: Floats) -> tuple[int, float]:
     """The greedy action, and the change of V."""
     best, least = 0, math.inf
     for action in range(links.costs.shape[1]):
-        value = backup(links, links.corners.shape[3], vertex, action, 0, values, vertex)
+        value = backup(links, links.corners.shape[2], vertex, action, values, vertex)
         best, least = action if value < least else best, min(value, least)
     change, values[vertex] = abs(least - values[vertex]), least
     return best, change
@@ -36,10 +36,10 @@ def _trials(links: Links, starts: Vertices, values: Floats, random: Boxed, updat
         if vertex < 0:
             vertex = starts[int(uniform(random[0]) * len(starts))]
         action, chance, onward = _update(links, vertex, values)[0], uniform(random[0]), -1
-        for i in range(links.corners.shape[3]):
-            chance -= links.weights[vertex, action, 0, i]
+        for i in range(links.corners.shape[2]):
+            chance -= links.weights[vertex, action, i]
             if chance < 0:
-                onward = links.corners[vertex, action, 0, i]
+                onward = links.corners[vertex, action, i]
                 break
         vertex = onward
 
@@ -54,9 +54,9 @@ def _envelope(
         vertex = queue[done]
         action, moved = _update(links, vertex, values)
         done, change = done + 1, max(change, moved)
-        for i in range(links.corners.shape[3]):
-            corner = links.corners[vertex, action, 0, i]
-            if links.weights[vertex, action, 0, i] > 0 and not seen[corner]:
+        for i in range(links.corners.shape[2]):
+            corner = links.corners[vertex, action, i]
+            if links.weights[vertex, action, i] > 0 and not seen[corner]:
                 seen[corner], queue[count] = True, corner
                 count += 1
     return count, change

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cqctl.analysis.converge import converge
+from cqctl.analysis.learnt import supersede
 from cqctl.analysis.train.columns import Needs
 from cqctl.analysis.train.csv_log import read_csv
 from cqctl.analysis.train.intake import Intake
@@ -16,11 +17,11 @@ from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
-from cqctl.storage.checkpoint import load_checkpoint, save_checkpoint
+from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl.storage.latch import read_latch
 from cqctl.storage.recording import require_recordings
-from cqctl.storage.resume import keep_copy, restore, set_aside_damaged
+from cqctl.storage.resume import restore
 from cqctl.storage.state_dir import owning
 
 FEWEST = 5  # transitions for each state and action
@@ -41,13 +42,7 @@ class Training:
             if checkpoint and not fresh:
                 restore(checkpoint, agent, conditions)
             report = self._learn(agent, paths)
-            try:
-                kept = checkpoint and str(keep_copy(checkpoint))
-                if checkpoint:
-                    set_aside_damaged(checkpoint)
-                save_checkpoint(folder, conditions, agent.arrays)
-            except OSError as error:
-                raise CqctlError(f"cannot save in {folder}: {error.strerror}. Nothing was lost.") from None
+            kept = supersede(folder, checkpoint, conditions, agent.arrays)
         return report | {"updates": agent.updates, "kept": kept}
 
     def _learn(self, agent: Agent, paths: Sequence[Path]) -> dict[str, Any]:

@@ -1,0 +1,126 @@
+"""From a config and a state directory to a solved checkpoint."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cqctl.analysis.learnt import supersede
+from cqctl.analysis.solve import errors
+from cqctl.analysis.solve.handover import adopt, seed_model
+from cqctl.analysis.solve.links import Dynamics, Linker
+from cqctl.analysis.solve.modelled import Modelled
+from cqctl.analysis.solve.simulated import Plant, Simulated
+from cqctl.analysis.solve.solver import Solver
+from cqctl.config.problem import method_of, problem_of
+from cqctl.config.schema import Config
+from cqctl.errors import CqctlError
+from cqctl.learning import sizing
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.adaptive.mesh import Arrays
+from cqctl.learning.agent import make_arrays
+from cqctl.learning.carry import carry_over
+from cqctl.learning.grid import Floats, make_grid
+from cqctl.learning.policy import action_table
+from cqctl.learning.problem import Problem
+from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
+from cqctl.storage.conditions import conditions_of, refuse_conflicts
+from cqctl.storage.files import replacing
+from cqctl.storage.latch import read_latch
+
+log = logging.getLogger(__name__)
+
+STARTS = 1000  # drawn from the plant's range of starts
+BOUNDS = "bounds.npz"
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    plant: Plant | None  # None: the model of the checkpoint
+    starts: Mapping[str, tuple[float, float]]  # the plant's fields, each with its range
+    method: str
+    tolerance: float
+    samples: int
+    bounds: bool
+
+    def run(self, folder: Path) -> dict[str, Any]:
+        """The caller owns `folder`."""
+        config, old = self.config, load_checkpoint(folder)
+        problem, learning = (
+            problem_of(config, read_latch(folder).parameters(config.parameters)),
+            method_of(config),
+        )
+        if learning.refine == "uniform":  # it ends on the regular grid, so that is solved at once
+            learning = replace(learning, refine="off")
+        arrays = make_arrays(problem, learning, np.zeros)
+        dynamics, starts = (
+            self._simulated(self.plant, problem) if self.plant else self._modelled(problem, old, arrays)
+        )
+        basis, linker = Basis.of(problem.axes, arrays), Linker(problem, dynamics, self.samples)
+        solver, reached = Solver(linker, self.method, self.tolerance, learning.seed), None
+        if basis.mesh:
+            solution = solver.solve_locally(basis, arrays["q"][0])
+        elif self.method == "trajectories":
+            solution, reached = solver.solve_from(basis, starts)
+        else:
+            solution = solver.solve_as_planned(basis) if learning.planning else solver.solve(basis)
+        if solution.error > solver.allowed:
+            log.warning("The sweeps ended short of the tolerance. A greater loop.hold needs fewer of them.")
+        adopt(linker, learning, solution.q, arrays)
+        values = solution.values()
+        result = {
+            "source": "plant" if self.plant else "model",
+            "method": self.method,
+            "samples": self.samples,
+            "vertices": basis.size,
+            "reached": basis.size if reached is None else len(reached),
+            "backups": solution.backups,
+            "error": solution.error,
+            "grid_error": solver.grid_error(basis, values, reached),
+            "bounds": _bounds(solver, basis, values, arrays["q"].shape, folder / BOUNDS)
+            if self.bounds
+            else None,
+        }
+        if self.plant:
+            seed_model(linker, basis, arrays, learning.seed)
+        kept = supersede(folder, old, conditions_of(config, problem), arrays)
+        return result | {"state_dir": str(folder), "kept": kept}
+
+    def _simulated(self, plant: Plant, problem: Problem) -> tuple[Dynamics, Floats]:
+        """The dynamics, and states that episodes start in."""
+        dynamics, (low, high) = Simulated(self.config, problem, plant), np.array([*self.starts.values()]).T
+        shares = np.random.default_rng(self.config.loop.seed).random((STARTS, len(low)))
+        return dynamics, dynamics.states(low + (high - low) * shares)
+
+    def _modelled(self, problem: Problem, old: Checkpoint | None, arrays: Arrays) -> tuple[Dynamics, Floats]:
+        """The dynamics, and states that the rig has been in. `arrays` gets all that was learnt."""
+        if old is None:
+            raise CqctlError(
+                "nothing is learnt yet, so there is no model to solve. `cqctl run` or `train` learns one."
+            )
+        refuse_conflicts(old.conditions, conditions_of(self.config, problem), old.path)
+        carry_over(old.arrays, old.conditions.problem, arrays, problem)
+        regular = Basis(make_grid(problem.axes, sizing.nodes(problem, method_of(self.config))))
+        dynamics = Modelled(problem, regular, arrays)
+        return dynamics, dynamics.visited
+
+
+def _bounds(
+    solver: Solver, basis: Basis, start: Floats, shape: tuple[int, ...], file: Path
+) -> dict[str, Any]:
+    lower, q, upper = errors.bounds(solver.linker, basis, start, solver.allowed)
+    tables = {"lower": lower, "q": q, "upper": upper}
+    with replacing(file) as output:
+        np.savez(
+            output,
+            allow_pickle=False,
+            vertices=basis.vertices().reshape(*shape[:-1], -1),
+            actions=action_table(solver.linker.problem),
+            **{name: values.reshape(shape) for name, values in tables.items()},
+        )
+    width = upper.min(axis=1) - lower.min(axis=1)
+    return {"file": str(file), "mean_width": float(width.mean()), "max_width": float(width.max())}
