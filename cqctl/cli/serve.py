@@ -1,5 +1,8 @@
 """`cqctl sim serve`."""
 
+import contextlib
+import gc
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -19,6 +22,8 @@ from cqctl_sim.serve import ServedPlant
 from cqctl_sim.serve_links import pty_server, zmq_server
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
+
+PRIORITY = 10  # well below the loop's
 
 
 def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
@@ -81,6 +86,11 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(0))
     simulation = simulate(setup, seed)
+    gc.freeze()
+    if not lockstep:
+        # A real rig has a processor of its own. libzmq's threads inherit this.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(PRIORITY))
     with pty_server(link) if endpoint is None else zmq_server(endpoint) as (place, run):
         show(
             {

@@ -56,6 +56,8 @@ def build_dialogue(settings: LinkSettings, rig: Rig, link: Link, reply: str, che
 def build_script(settings: LinkSettings, rig: Rig) -> Script:
     if settings.codec != "struct":
         refuse_keys(settings, STRUCT_KEYS, 'only for codec = "struct".')
+    if settings.codec != "text":
+        refuse_keys(settings, ["decimal"], 'only for codec = "text".')
     commands = {
         key: [_command(settings, key, text) for text in getattr(settings, key)]
         for key in ("on_connect", "on_start", "on_stop", "on_reset")
@@ -71,7 +73,7 @@ def build_decoder(settings: LinkSettings, fields: Sequence[str], needed: Collect
     if fields:
         _check_named(fields, needed)
     if settings.codec == "text":
-        return TextDecoder(fields, needed)
+        return TextDecoder(fields, needed, settings.decimal)
     return StructDecoder(fields, needed, settings.layout, from_hex("sync", settings.sync))
 
 
@@ -120,7 +122,7 @@ def _build_encoder(settings: LinkSettings, rig: Rig) -> Encoder:
     if settings.codec == "struct":
         return StructEncoder(settings.action or list(rig.safe), settings.action_layout, rig.safe)
     if settings.action:
-        return Templates([str(command) for command in settings.action], rig.safe)
+        return Templates([str(command) for command in settings.action], rig.safe, settings.decimal or ".")
     if settings.codec == "json":
         return encode_object
     example = " ".join(f"{{{name}}}" for name in rig.safe)

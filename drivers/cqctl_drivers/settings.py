@@ -24,12 +24,20 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _check_port(address: str) -> str:
+    """libzmq would wrap a larger number round."""
+    if address.startswith("tcp") and not 0 < int(address.rpartition(":")[2]) < 1 << 16:
+        raise ValueError("a port is a number from 1 to 65535")
+    return address
+
+
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Address = Annotated[
     str,
     _shaped(
         r"ipc://[^\0]{1,107}|tcp://[^\s/]+:\d{1,5}", "tcp://HOST:PORT, or ipc://PATH of at most 107 bytes"
     ),
+    AfterValidator(_check_port),
 ]
 PublicKey = Annotated[
     str, _shaped(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}", "a key of 40 Z85 characters")
@@ -62,6 +70,8 @@ class LinkSettings(Table):
     """Commands sent after the safe action when control ends."""
     on_reset: Texts = ()
     """Commands that begin a new episode."""
+    decimal: Literal[".", ","] | None = None
+    """For `text`: the decimal mark, both ways. Default: a point, and lines that leave a doubt are refused."""
     layout: str | None = None
     """For `struct`: a sample's bytes, such as "<2f"."""
     action_layout: str | None = None
@@ -134,9 +144,7 @@ class ZmqSettings(LinkSettings):
     """The longest message, in bytes."""
 
     @property
-    def sample_end(self) -> End:
-        return End(self.bind or self.connect or "", self.bind is not None)
-
-    @property
-    def action_end(self) -> End:
-        return End(self.action_bind or self.action_connect or "", self.action_bind is not None)
+    def ends(self) -> list[End]:
+        """That of the samples, then that of the actions if they have their own."""
+        places = [(self.bind, self.connect), (self.action_bind, self.action_connect)]
+        return [End(bind or connect or "", bool(bind)) for bind, connect in places if bind or connect]

@@ -13,6 +13,7 @@ from cqctl_drivers.settings import ZmqSettings
 
 class ZmqDriver(LinkDriver[ZmqSettings]):
     Settings = ZmqSettings
+    link: ZmqLink
 
     def __init__(self, settings: ZmqSettings, rig: Rig) -> None:
         _check_ends(settings)
@@ -23,6 +24,11 @@ class ZmqDriver(LinkDriver[ZmqSettings]):
             link = ZmqLink(settings)
             reply = _usual_reply(settings)
             super().__init__(settings, rig, build_dialogue(settings, rig, link, reply, checksum=False))
+
+    def rescue(self) -> None:
+        """At once where the dead loop's connection was kept; and on a new one, in case that was not heard."""
+        self.link.say_last(self.dialogue.stop_messages, self.dialogue.asking_time)
+        super().rescue()
 
 
 def _usual_reply(settings: ZmqSettings) -> str:
@@ -64,8 +70,8 @@ def _check_security(settings: ZmqSettings) -> None:
         if bool(settings.curve.client_keys) == bool(settings.curve.server_key):
             raise ConfigError("driver.curve: give either client_keys, to be the server, or server_key.")
         return
-    for key, address in (("bind", settings.bind), ("action_bind", settings.action_bind)):
-        if address and not is_local(address) and not settings.allow_insecure_bind:
+    for key, (address, bind) in zip(("bind", "action_bind"), settings.ends, strict=False):
+        if bind and not is_local(address) and not settings.allow_insecure_bind:
             raise ConfigError(
                 f"driver.{key} = {address!r} lets anyone on the network pose as the plant. "
                 "Bind to 127.0.0.1, add [driver.curve], or set allow_insecure_bind = true."

@@ -31,7 +31,7 @@ class ServedPlant:
         self.catch_up(now)
         try:
             return self._carry_out(line.split(), now)
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, OverflowError):
             return None
 
     def _carry_out(self, words: list[str], now: float) -> str | None:

@@ -15,7 +15,7 @@ from cqctl.errors import CqctlError
 from cqctl_drivers.codecs.codec import Malformed
 from cqctl_drivers.codecs.native import seal, unseal
 from cqctl_drivers.links.framing import Lines
-from cqctl_drivers.links.zmq_link import listen_or_dial
+from cqctl_drivers.links.zmq_socket import listen_or_dial, receive, send
 from cqctl_drivers.settings import End
 from cqctl_sim.serve import ServedPlant
 
@@ -30,12 +30,12 @@ def zmq_server(endpoint: str) -> Iterator[Server]:
     def serve(plant: ServedPlant) -> NoReturn:
         while True:
             try:
-                *envelope, line = router.recv_multipart()
+                envelope, frame = receive(router, 0)
             except zmq.Again:
                 plant.catch_up(monotonic())
                 continue
-            if answer := plant.answer(line.decode(errors="replace"), monotonic()):
-                router.send_multipart([*envelope, answer.encode()])
+            if answer := plant.answer(frame.bytes.decode(errors="replace"), monotonic()):
+                send(router, envelope, answer.encode())
 
     with zmq.Context() as context, context.socket(zmq.ROUTER) as router:
         router.linger, router.rcvtimeo, router.maxmsgsize = 0, round(IDLE * 1000), LONGEST_LINE

@@ -53,11 +53,37 @@ def test_text_reads_each_way_of_writing_two_numbers(line):
 
 @pytest.mark.parametrize(
     "line",
-    [b"1.5", b"1.5,,3", b"Target: 2.500", b"magnitude: 2101", b"ovf,2", b"1 2 motors ready", b"a:1", b"\0"],
+    [
+        b"1.5",
+        b"1.5,,3",
+        b"Target: 2.500",
+        b"magnitude: 2101",
+        b"ovf,2",
+        b"1 2 motors ready",
+        b"a:1",
+        b"\0",
+        b"1,2\xff\x003",
+    ],
 )
 def test_text_never_takes_chatter_for_a_sample(line):
     with pytest.raises(Malformed):
         TextDecoder(AB, AB).decode(line)
+
+
+@pytest.mark.parametrize("line", [b"1,5;-2,25", b"1,500000\t-2,250000", b"1,5E+0 -2,25", b"a:1,5 b:-2,25"])
+def test_decimal_commas_are_refused_until_declared(line):
+    decoder = TextDecoder(AB, AB)
+    for _ in range(3):
+        with pytest.raises(Malformed, match=r"driver\.decimal"):
+            decoder.decode(line)
+    assert TextDecoder(AB, AB, ",").decode(line) == {"a": 1.5, "b": -2.25}
+    assert Templates(["U,{u:.2f}."], {"u": 0.0}, ",")({"u": 1.5}) == [b"U,1,50."]
+
+
+def test_whole_numbers_with_mixed_separators_are_not_decimal_commas():
+    assert TextDecoder("abc", "abc").decode(b"1,5;2") == {"a": 1, "b": 5, "c": 2}
+    assert TextDecoder(AB, AB, ".").decode(b"1,5;2,5") == {"a": 1, "b": 5}
+    assert TextDecoder(AB, AB, ".").decode(b"a:1,5 b:2") == {"a": 1, "b": 2}
 
 
 def test_unused_columns_may_hold_anything():

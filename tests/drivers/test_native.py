@@ -53,7 +53,11 @@ def test_the_served_plant_moves_unasked_and_lets_an_action_expire():
     assert rise(plant, 240.0) == pytest.approx(60 * (1 - 1 / math.e) / math.e, rel=1e-4)
 
 
-@pytest.mark.parametrize("line", ["act 2 9000 power=100", "act 1 500 power=100", "act 1 9000 power=nan"])
+@pytest.mark.parametrize(
+    "line",
+    ["act 2 9000 power=100", "act 1 500 power=100", "act 1 9000 power=nan", f"act 1 {'9' * 400} power=100"],
+    ids=["other", "late", "nan", "huge"],
+)
 def test_the_served_plant_ignores_stale_and_broken_actions(line):
     plant = heater()
     plant.answer("get 1", 0.0)
@@ -87,6 +91,7 @@ def test_no_line_upsets_either_end(line):
     assert math.isfinite(rise(plant, 1.0))
     driver = ZmqDriver(ZmqDriver.Settings(connect="ipc://unopened"), WALL)
     driver.link.send, driver.link.receive = lambda *_: True, lambda _: [line.encode()]
+    driver.link.obstacle = driver.link.hint = str
     assert isinstance(read(driver, 0.0), BadSample)
 
 

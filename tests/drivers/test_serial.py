@@ -3,7 +3,7 @@
 import fcntl
 import os
 import signal
-import socket
+import struct
 import termios
 import threading
 import time
@@ -13,12 +13,13 @@ import serial
 
 from cqctl.driver import BadSample, Drop
 from cqctl.errors import DriverError
-from cqctl_drivers.links import serial_link, serial_port
+from cqctl_drivers.links import serial_backlog, serial_link, serial_port
 from cqctl_drivers.serial_driver import SerialDriver
 from tests.rigs.standins import SerialDevice, good_sample, make_rig, opened, read, reason, wait_for
 
 STREAM = {"codec": "text", "fields": ["n", "x"], "action": "U {u}"}
 POLLED = {"codec": "text", "poll": [{"send": "T1", "fields": ["x"]}], "action": "Q1 {u}", "reply": "ack"}
+BINARY = {"codec": "struct", "fields": ["x"], "layout": "f", "sync": "AA", "action_layout": "f"}
 TIOCGEXCL = 0x80045440
 
 
@@ -82,6 +83,17 @@ def test_acknowledgements_inside_a_stream_are_no_samples(device):
             device.deliver(b"0.2\n" + ack + b"\n")
             assert read(driver) == {"x": 0.2}
         assert not +driver.discarded
+
+
+def test_an_echo_that_is_rounded_or_late_is_no_sample(device):
+    with connect(device, STREAM, fields=["x"], action="Q1 {u:.1f}", reply="ack") as driver:
+        for value in (12.34, 50.0):
+            device.deliver(b"0.1\n")
+            read(driver)
+            driver.write({"u": value})
+        for echo in (b"12.30", b"50.00"):
+            device.deliver(b"1.0\n" + echo + b"\n")
+            assert read(driver) == {"x": 1}
 
 
 def test_an_endless_line_is_dropped_and_counted(device):
@@ -273,24 +285,68 @@ def test_a_port_that_is_none_is_named(tmp_path, name, cure):
         pass
 
 
-def test_a_socket_url_reaches_a_serial_server():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        url = f"socket://127.0.0.1:{server.getsockname()[1]}"
-        with opened(SerialDriver, port=url, **STREAM) as driver:
-            with server.accept()[0] as device:
-                device.sendall(b"1,2\n")
-                assert read(driver) == {"n": 1, "x": 2}
-                driver.write({"u": 1.5})
-                assert device.recv(99) == b"U 1.5\n"
-            assert read(driver).reason is Drop.DISCONNECTED
+def test_a_banner_that_comes_in_two_reads_still_shows_a_reboot(device, monkeypatch):
+    monkeypatch.setattr(serial_link, "RECONNECT_PERIOD", 5)
+    parts = [b" v2\n", b"boot\nready"]
+    threading.Timer(
+        0.2, setattr, [device, "stream", lambda: parts and (time.sleep(0.05) or parts.pop())]
+    ).start()
+    with connect(device, STREAM, ready="ready", boot_wait=600) as driver:
+        wait_for(lambda: not parts)
+        read(driver, 0.05)
+        device.deliver(b"ready v2\n")
+        assert "rebooted" in read(driver, 0.05).detail
 
 
-def test_a_url_with_no_descriptor_works_and_takes_the_framing(monkeypatch):
-    ports, open_url = [], serial.serial_for_url
-    monkeypatch.setattr(serial, "serial_for_url", lambda *a, **k: ports.append(open_url(*a, **k)) or ports[0])
-    keys = {"codec": "text", "action": "{u}", "reply": "state", "framing": "7o1", "eol": "CRLF"}
-    with opened(SerialDriver, port="loop://", **keys) as driver:
+@pytest.mark.parametrize("codec", ["text", "struct"])
+def test_the_kernel_is_asked_to_check_parity_and_framing(device, codec):
+    keys = STREAM if codec == "text" else BINARY
+    with connect(device, keys):
+        iflag = termios.tcgetattr(device.slave)[0]
+    assert iflag & termios.INPCK
+    assert iflag & (termios.IGNPAR | termios.PARMRK) == (
+        termios.PARMRK if codec == "text" else termios.IGNPAR
+    )
+
+
+@pytest.fixture
+def uart(device, monkeypatch):
+    """The pty passes for a wire, whose queue the test supplies."""
+    monkeypatch.setattr(serial_link, "is_uart", lambda fd: True)
+    monkeypatch.setattr(serial_backlog, "LOOK_PERIOD", 0)
+    device.stream = lambda: b"1,2\n"
+    with connect(device, STREAM, boot_wait=0, on_stop=["Q2 0", "X"]) as driver:
         good_sample(driver)
-        driver.write({"u": 3.0})
-        assert good_sample(driver) == {"x": 3}
-    assert (ports[0].bytesize, ports[0].parity, ports[0].stopbits) == (7, "O", 1)
+        yield driver
+
+
+@pytest.mark.parametrize(
+    ("queue", "jams"),
+    [
+        ([0, 1280, 2560, 0, 1280, 1280], False),
+        ([3000, 2400, 1800, 1200, 600, 0], False),
+        (range(0, 900, 150), True),
+    ],
+    ids=["an Arduino's overcount", "a burst", "a slow wire"],
+)
+def test_only_a_growing_backlog_is_a_jam(uart, device, monkeypatch, queue, jams):
+    reasons = set()
+    for size in queue:
+        monkeypatch.setattr(serial_backlog, "unsent", lambda fd, size=size: size)
+        uart.write({"u": 1.0})
+        reasons.add(reason(read(uart)))
+    assert (Drop.DISCONNECTED in reasons) == jams
+    uart.make_safe()
+    wait_for(lambda: device.heard[-3:] == [b"U 0", b"Q2 0", b"X"])
+
+
+def test_a_jam_never_misaligns_binary_commands(tmp_path):
+    device = SerialDevice(tmp_path / "tty", stream=lambda: b"\xaa" + bytes(4), command=b"(.{501})")
+    with device, connect(device, BINARY, action_layout="<496xBf", action=[7, "u"]) as driver:
+        device.listen = lambda: time.sleep(0.002) or []
+        wait_for(lambda: driver.write({"u": 1.0}) or reason(read(driver)) is Drop.DISCONNECTED)
+        driver.make_safe()
+        del device.listen
+        stop = struct.pack("<496xBf", 7, 0)
+        wait_for(lambda: (read(driver), driver.write(driver.rig.safe)) and device.heard[-1:] == [stop])
+    assert set(device.heard) == {stop, struct.pack("<496xBf", 7, 1)}

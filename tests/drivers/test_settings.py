@@ -44,6 +44,8 @@ def build(table):
         ({"kind": "zmq"}, "give either bind or connect"),
         (ZMQ | {"connect": "localhost:5555"}, "driver.connect: expected tcp://HOST:PORT"),
         (ZMQ | {"connect": "ipc:///" + "a" * 200}, "at most 107 bytes"),
+        (ZMQ | {"connect": "tcp://127.0.0.1:70000"}, "from 1 to 65535"),
+        (STRUCT | {"decimal": ","}, 'driver.decimal: only for codec = "text"'),
         (ZMQ | {"pattern": "pubsub"}, "action_bind or action_connect"),
         (ZMQ | {"pattern": "rep"}, "a plant that asks speaks"),
         (REP | {"on_stop": "X"}, "we only answer"),

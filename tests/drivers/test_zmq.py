@@ -1,8 +1,11 @@
 """What goes wrong on ZeroMQ links, each on real sockets."""
 
+import contextlib
 import itertools
 import json
 import os
+import signal
+import threading
 import time
 from pathlib import Path
 
@@ -71,6 +74,94 @@ def test_a_topic_may_lead_a_single_frame(tmp_path):
         assert good_sample(driver) == {"x": 4}
 
 
+def test_a_longer_topic_is_not_read_as_a_column(tmp_path):
+    lines = itertools.cycle([b"rig1 4", b"rig10 5", b"rig10 5"])
+    peer = ZmqPeer(tmp_path, "pubsub", stream=lambda: next(lines))
+    with peer, opened(ZmqDriver, codec="text", action="{u}", topic="rig1", **peer.keys) as driver:
+        assert [good_sample(driver) for _ in range(5)] == [{"x": 4}] * 5
+
+
+def test_what_a_plant_queued_before_we_came_is_not_the_first_sample(tmp_path, context, monkeypatch):
+    monkeypatch.setattr("cqctl_drivers.dialogues.stream.FLOOD_TIME", 1.0)
+    plant = context.socket(zmq.DEALER)
+    plant.connect(address := f"ipc://{tmp_path}/rig")
+    for n in range(900):
+        plant.send_json({"x": n, "padding": " " * 2000})
+    with opened(ZmqDriver, bind=address, codec="json", reply="none") as driver:
+        assert read(driver) == {"x": 899}
+
+
+@pytest.mark.parametrize("pattern", ["pubsub", "pushpull"])
+def test_samples_are_bad_while_nobody_takes_the_actions(tmp_path, pattern):
+    peer = ZmqPeer(tmp_path, pattern, stream=lambda: b'{"x": 1}')
+    keys = peer.keys | {"action_connect": f"ipc://{tmp_path}/typo"}
+    with peer, opened(ZmqDriver, codec="json", **keys) as driver:
+        good_sample(driver)  # for mode observe
+        driver.write({"u": 1.0})
+        assert f"No peer is at ipc://{tmp_path}/typo" in read(driver, 0.05).detail
+
+
+def test_on_start_waits_for_an_action_socket_that_connects_late(tmp_path, context, monkeypatch):
+    monkeypatch.setattr("cqctl_drivers.dialogues.stream.CONNECT_TIME", 30)
+    keys = {"bind": f"ipc://{tmp_path}/samples", "action_bind": f"ipc://{tmp_path}/actions", "on_start": "ON"}
+    samples, actions = context.socket(zmq.PUSH), context.socket(zmq.PULL)
+    with opened(ZmqDriver, LOCKSTEP, pattern="pushpull", codec="json", **keys) as driver:
+        samples.connect(keys["bind"])
+        samples.send_json({"x": 1})
+        assert reason(read(driver, 0.2)) is Drop.SILENT
+        actions.connect(keys["action_bind"])
+        assert good_sample(driver) == {"x": 1}
+        driver.start()
+        assert actions.recv() == b"ON"
+
+
+def test_a_subscription_to_another_topic_is_no_listener(tmp_path):
+    peer = ZmqPeer(tmp_path, "pubsub")
+    peer.subscription = b"motor"
+    with peer, connect(peer, action_topic="command") as driver:
+        with pytest.raises(DriverError, match="could not be delivered"):
+            driver.make_safe()
+        wait_for(lambda: "has not subscribed" in read(driver, 0.01).detail)
+
+
+def test_two_peers_do_not_share_the_actions_and_each_gets_the_stop(tmp_path, context):
+    plants = [context.socket(zmq.DEALER) for _ in range(2)]
+    with opened(ZmqDriver, bind=(address := f"ipc://{tmp_path}/rig")) as driver:
+        for plant in plants:
+            plant.connect(address)
+        wait_for(lambda: "2 peers" in read(driver, 0.01).detail)
+        driver.make_safe()
+        for plant in plants:
+            wait_for(lambda plant=plant: plant.recv() == b"safe u=0.0")
+
+
+def test_a_restarted_plant_that_needs_on_start_is_a_lost_link(tmp_path):
+    peer = ZmqPeer(tmp_path, "pushpull", stream=lambda: b'{"x": 1}')
+    with connect(peer, on_start="ON") as driver:
+        with peer:
+            good_sample(driver), good_sample(driver)
+            driver.start()
+        with peer:
+            wait_for(lambda: reason(read(driver)) is Drop.DISCONNECTED)
+
+
+def test_a_stop_that_found_no_peer_is_tried_again_on_closing(tmp_path, monkeypatch):
+    monkeypatch.setattr("cqctl_drivers.link_driver.RESCUE_TIME", 20)
+    peer = ZmqPeer(tmp_path, "dealer")
+    with contextlib.ExitStack() as later:
+        with connect(peer) as driver:
+            read(driver, 0.0)
+            driver.make_safe()
+            later.enter_context(peer)
+        wait_for(lambda: peer.heard == [b'{"u":0.0}'])
+
+
+def test_the_wrong_pattern_is_not_blamed_on_a_long_message(tmp_path):
+    with ZmqPeer(tmp_path, "pubsub") as peer, opened(ZmqDriver, connect=peer.keys["connect"]) as driver:
+        wait_for(lambda: "handshake" in read(driver, 0.05).detail)
+        assert {reason(read(driver, 0.05)) for _ in range(6)} == {Drop.SILENT}
+
+
 @pytest.mark.parametrize("rig", [make_rig(), LOCKSTEP])
 def test_a_lost_reply_is_a_gap_and_the_link_goes_on(tmp_path, rig):
     counter = itertools.count()
@@ -104,6 +195,85 @@ def test_an_oversized_message_is_counted_and_the_link_lives(tmp_path, size):
             reasons.append(sample.reason)
             assert len(reasons) < 50
     assert reasons.count(Drop.OVERSIZED) + driver.discarded[Drop.OVERSIZED] == 1
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_huge_request_to_a_bound_socket_is_counted_and_answered(asked, is_first):
+    driver, connect_plant = asked
+    plant = connect_plant()
+    if not is_first:
+        plant.send_json({"x": 1})
+        read(driver)
+        driver.write({"u": 1.0})
+        plant.recv()
+    plant.send(b" " * 100_000)
+    time.sleep(0.05)
+    assert reason(read(driver, 3)) is Drop.OVERSIZED
+    wait_for(lambda: read(driver, 0.05) and plant.poll(0))
+    assert plant.recv_json() == {"u": 0.0}
+
+
+def test_a_plant_that_leaves_is_no_huge_request(asked):
+    driver, connect_plant = asked
+    for _ in range(30):
+        with connect_plant() as plant:
+            plant.send_json({"x": 1})
+            assert read(driver) == {"x": 1}
+            driver.write({"u": 1.0})
+            plant.recv()
+
+
+def test_a_plant_that_asks_slowly_is_waited_for_on_closing(tmp_path, context):
+    plant = context.socket(zmq.REQ)
+    plant.connect(address := f"ipc://{tmp_path}/rig")
+    with opened(ZmqDriver, make_rig(h=20), pattern="rep", bind=address, codec="json") as driver:
+        plant.send_json({"x": 1})
+        read(driver)
+        driver.write({"u": 1.0})
+        plant.recv()
+        (later := threading.Timer(0.6, plant.send_json, [{"x": 1}])).start()
+        driver.make_safe()
+    later.join()
+    assert plant.poll(3000)
+    assert plant.recv_json() == {"u": 0.0}
+
+
+@pytest.mark.parametrize("pattern", ["rep", "req", "dealer", "pubsub", "pushpull"])
+def test_the_stop_reaches_a_plant_that_never_reconnects_after_the_loop_is_killed(tmp_path, pattern):
+    keys = {"pattern": pattern, "bind": f"ipc://{tmp_path}/a", "action": "{u}" + " " * 300}
+    if pattern in ("pubsub", "pushpull"):
+        keys["action_bind"] = f"ipc://{tmp_path}/b"
+    driver = ZmqDriver(ZmqDriver.Settings(codec="text", **keys), make_rig(h=0.01))
+    driver.attach()
+    bound, is_bound = os.pipe()
+    if (loop := os.fork()) == 0:
+        try:
+            driver.open()
+            os.write(is_bound, b".")
+            while good_sample(driver)["x"] != 2:
+                driver.write({"u": 1.0})
+        finally:
+            os.kill(os.getpid(), signal.SIGKILL)
+    os.read(bound, 1)
+    kinds = {"rep": [zmq.REQ], "dealer": [zmq.DEALER]}.get(pattern) or ZmqPeer.TYPES[pattern]
+    with zmq.Context() as context, contextlib.ExitStack() as stack:
+        context.linger, context.rcvtimeo, context.reconnect_ivl = 0, 20_000, 600_000
+        sockets = [stack.enter_context(context.socket(kind)) for kind in kinds]
+        samples, actions = sockets[0], sockets[-1]
+        for socket, key in zip(sockets, ("bind", "action_bind"), strict=False):
+            socket.connect(keys[key])
+        if pattern == "pubsub":
+            actions.subscribe(b"")
+            wait_for(lambda: samples.send(b"1") or actions.poll(200))
+        elif pattern in ("rep", "pushpull"):
+            samples.send(b"1")
+        while float(actions.recv()) != 1:
+            samples.send(b"1")
+        samples.send(b"2")
+        os.waitpid(loop, 0)
+        with contextlib.suppress(DriverError):  # nobody comes to confirm it
+            driver.rescue()
+        wait_for(lambda: float(actions.recv()) == 0)
 
 
 def test_every_request_is_answered(asked):

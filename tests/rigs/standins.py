@@ -146,7 +146,7 @@ class ZmqPeer(StandIn):
         self.keys = {"pattern": pattern, "connect": f"ipc://{folder}/samples"}
         if len(self.TYPES[pattern]) == 2:
             self.keys["action_connect"] = f"ipc://{folder}/actions"
-        self.prepare = lambda socket: None
+        self.prepare, self.subscription = lambda socket: None, b""
 
     def plug(self):
         self._context = zmq.Context()
@@ -156,7 +156,7 @@ class ZmqPeer(StandIn):
             self.prepare(socket)
             socket.bind(self.keys[key])
         if self.pattern == "pubsub":
-            self._in.subscribe(b"")
+            self._in.subscribe(self.subscription)
         self._peer = []
 
     def unplug(self):

@@ -25,8 +25,8 @@ def check_all_sent(sent: Collection[str], actions: Collection[str]) -> None:
 
 
 class Templates:
-    def __init__(self, commands: Sequence[str], safe: Action) -> None:
-        self._commands = [_parse(command) for command in commands]
+    def __init__(self, commands: Sequence[str], safe: Action, decimal: str = ".") -> None:
+        self._commands = [_parse(command, decimal) for command in commands]
         check_all_sent([name for _, slots in self._commands for name, _ in slots], safe)
         try:
             self(safe)
@@ -40,7 +40,7 @@ class Templates:
         ]
 
 
-def _parse(command: str) -> tuple[str, list[tuple[str, Callable[[float], str]]]]:
+def _parse(command: str, decimal: str) -> tuple[str, list[tuple[str, Callable[[float], str]]]]:
     """The command with %s for each value, and which action goes there in which format."""
     slots = []
 
@@ -48,7 +48,8 @@ def _parse(command: str) -> tuple[str, list[tuple[str, Callable[[float], str]]]]
         *braces, name, spec = match.groups()
         if name is None:
             return "".join(filter(None, braces))
-        slots.append((name, _formatter(spec and spec.replace("%%", "%"))))
+        show = _formatter(spec and spec.replace("%%", "%"))
+        slots.append((name, show if decimal == "." else lambda value: show(value).replace(".", decimal)))
         return "%s"
 
     pattern = ESCAPED if "{{" in command else PLACEHOLDER  # as Python's format strings are written

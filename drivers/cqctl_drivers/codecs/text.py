@@ -1,6 +1,5 @@
 """Lines of numbers: columns, or name:value pairs as the Arduino plotter and Teleplot read them."""
 
-import contextlib
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
@@ -11,13 +10,15 @@ KeyT = TypeVar("KeyT")
 
 MOST_NAMES = 1000
 PADDING = b"\0 \t\r\n"
-SEPARATOR = re.compile(r" *[,;\t] *| +")
-PAIR = re.compile(r"(?<![\w.])([^\W\d][\w.]*) *[:=] *([^\s,;>]+)")
+PAIR = re.compile(r"(?<![\w.])([^\W\d][\w.]*) *[:=] *([+-]?\d+,\d+|[^\s,;>]+)")
+COMMA_NUMBER = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
+AMBIGUOUS = 'may have decimal commas; set driver.decimal = "," if so, and "." if not'
 
 
 class TextDecoder(Decoder):
-    def __init__(self, fields: Sequence[str], needed: Collection[str]) -> None:
+    def __init__(self, fields: Sequence[str], needed: Collection[str], decimal: str | None = None) -> None:
         super().__init__(fields, needed)
+        self._decimal = decimal
         self.lines = len(fields) or 1
         self._from_header = not fields
         if not fields and len(needed) == 1:
@@ -30,13 +31,15 @@ class TextDecoder(Decoder):
     def decode(self, message: bytes) -> dict[str, float]:
         line = message.partition(b"\0")[0] or message  # a C buffer may hold anything after its NUL
         text = line.strip(PADDING).decode(errors="replace")
+        if self._decimal == ",":
+            text = text.replace(",", ".")
         if ":" in text or "=" in text:
-            named = _numbers(PAIR.findall(text))
+            named = self._name_values(PAIR.findall(text))
             if text.startswith(">") or not self.needed.isdisjoint(named):
                 return self._gather(named)
             if not text.lstrip("+-.")[:1].isdigit():  # else it is a column, such as a time of day
                 return require(named, self.needed)
-        columns = SEPARATOR.split(text.rstrip(",;"))
+        columns = _split(text)
         try:
             values = dict(zip(self.fields, map(float, columns), strict=False))
         except ValueError:
@@ -50,8 +53,18 @@ class TextDecoder(Decoder):
             raise Malformed(f"has {len(columns)} of the {len(self.fields)} columns {', '.join(self.fields)}")
         require(values, self.needed)
         if len(columns) != self._width:
-            self._accept_width(columns)
+            self._accept_width(text, columns)
         self._odd_width = 0
+        return values
+
+    def _name_values(self, pairs: list[tuple[str, str]]) -> dict[str, float]:
+        values = _numbers(pairs)
+        if not values.keys() >= self.needed:
+            for name, text in pairs:
+                if name in self.needed and "," in text:
+                    if self._decimal is None:
+                        raise Malformed(AMBIGUOUS)
+                    values[name] = float(text.partition(",")[0])
         return values
 
     def _gather(self, named: dict[str, float]) -> dict[str, float]:
@@ -66,10 +79,12 @@ class TextDecoder(Decoder):
         self._parts = parts
         raise Incomplete
 
-    def _accept_width(self, columns: list[str]) -> None:
+    def _accept_width(self, text: str, columns: list[str]) -> None:
         """Spare columns are fine on every line. On one line, they are a banner or two lines run together."""
         width = len(columns)
         spare = columns[len(self.fields) :]
+        if spare and self._decimal is None and _count_comma_numbers(text) >= max(2, len(self.fields)):
+            raise Malformed(AMBIGUOUS)
         plausible = not spare or (not self._width and len(_numbers(enumerate(spare))) == len(spare))
         if not plausible and width != self._odd_width:
             self._odd_width = width
@@ -77,9 +92,25 @@ class TextDecoder(Decoder):
         self._width = width
 
 
+def _split(text: str) -> list[str]:
+    """At comma, semicolon, tab or spaces. Only spaces run together, so an empty column keeps its place."""
+    text = text.rstrip(",;").replace(";", ",").replace("\t", ",")
+    if " " in text:
+        text = ",".join(" ".join(text.split()).replace(", ", ",").replace(" ,", ",").split())
+    return text.split(",")
+
+
+def _count_comma_numbers(text: str) -> int:
+    """How many numbers the line holds if its commas are decimal marks; 0 if they cannot be."""
+    words = text.replace(";", " ").split()
+    return len(words) if "," in text and all(map(COMMA_NUMBER.fullmatch, words)) else 0
+
+
 def _numbers(pairs: Iterable[tuple[KeyT, str]]) -> dict[KeyT, float]:
     values = {}
     for name, text in pairs:
-        with contextlib.suppress(ValueError):
+        try:
             values[name] = float(text)
+        except ValueError:
+            continue
     return values

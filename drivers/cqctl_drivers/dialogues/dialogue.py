@@ -9,7 +9,6 @@ from cqctl_drivers.codecs.codec import Encoder, Incomplete, Malformed
 from cqctl_drivers.links.link import OVERSIZED, Link, excerpt
 
 LATE = "An answer came too late; `cqctl probe` tells the h that this link allows."
-ACK_TIME = 0.05  # s that `start` and `make_safe` may wait for acknowledgements, each time
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Dialogue(ABC):
     passive = True  # reading sends no action
     streams = False  # the plant sets the pace
     busy_share = 1.0  # how long a tick keeps the link busy, as a multiple of its read
+    asking_time = 0.0  # s that it may take until we may speak, where the plant must ask first
+    stop_messages: list[bytes]  # the safe action, and whatever else disables the plant
 
     def __init__(self, link: Link, rig: Rig, timeout: float | None) -> None:
         self.link = link
@@ -62,6 +63,11 @@ class Dialogue(ABC):
     def restart(self) -> None:
         """Forget all that was expected of the plant."""
         self.listening = False
+
+    @property
+    def needs_enabling(self) -> bool:
+        """Whether a plant that has restarted ignores actions until `start`."""
+        return False
 
     def finish(self) -> None:  # noqa: B027
         """The link is about to close."""
@@ -103,7 +109,7 @@ class Dialogue(ABC):
 
     def _bad(self, reason: Drop) -> BadSample:
         hint = "No sample came in time." if self._has_spoken and reason is Drop.SILENT else self.link.hint()
-        return BadSample(reason, f"{self.link.name}: {self._complaint or hint}")
+        return BadSample(reason, f"{self.link.name}: {self._complaint or self.link.obstacle() or hint}")
 
     def _count_rejected(self) -> None:
         if self._rejected:

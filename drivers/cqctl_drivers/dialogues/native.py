@@ -21,6 +21,8 @@ class Native(Dialogue):
         self._expiry_ms = math.ceil(rig.expiry * 1000)
         self._sequence = random.randrange(SEQUENCE)  # so that an earlier run's answers do not match
         self._count = -1
+        # The line end closes any line that a killed process or noise left open.
+        self.stop_messages = [b"\n" * checksum + self._line(f"safe{pairs(rig.safe)}")]
         self.restart()
 
     def restart(self) -> None:
@@ -62,9 +64,7 @@ class Native(Dialogue):
             self._step = self._sequence
 
     def make_safe(self, deadline: float) -> bool:
-        line = self._line(f"safe{pairs(self.rig.safe)}")
-        # The line end closes any line that a killed process or noise left open.
-        return self.link.send_urgently(b"\n" + line if self._checksum else line, deadline)
+        return self.link.send_urgently(self.stop_messages[0], deadline)
 
     def start(self) -> None:
         """A native plant needs no enabling: each action enables it until that action expires."""

@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from cqctl.driver import Action, BadSample, Drop, Rig, Sample
 from cqctl_drivers.codecs.codec import Decoder, Malformed
-from cqctl_drivers.dialogues.dialogue import ACK_TIME, Script
-from cqctl_drivers.dialogues.scripted import Scripted
+from cqctl_drivers.dialogues.dialogue import Script
+from cqctl_drivers.dialogues.scripted import ACK_TIME, Scripted
 from cqctl_drivers.links.link import Interrupted, Link
 
 ResultT = TypeVar("ResultT")

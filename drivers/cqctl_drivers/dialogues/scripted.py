@@ -4,8 +4,10 @@ from abc import abstractmethod
 from time import monotonic
 
 from cqctl.driver import Action, Rig
-from cqctl_drivers.dialogues.dialogue import ACK_TIME, Dialogue, Script
+from cqctl_drivers.dialogues.dialogue import Dialogue, Script
 from cqctl_drivers.links.link import Link
+
+ACK_TIME = 0.05  # s that `start` and `make_safe` may wait for acknowledgements, each time
 
 
 class Scripted(Dialogue):
@@ -13,7 +15,12 @@ class Scripted(Dialogue):
         super().__init__(link, rig, timeout)
         self.script = script
         self.answered = answered  # each command gets one message back
+        self.stop_messages = script.action(rig.safe) + script.on_stop
         self.restart()
+
+    @property
+    def needs_enabling(self) -> bool:
+        return bool(self.script.on_start)
 
     def restart(self) -> None:
         super().restart()

@@ -1,6 +1,8 @@
 """A plant that sends samples unasked."""
 
 import contextlib
+import math
+import re
 from collections import deque
 from time import monotonic
 
@@ -12,7 +14,11 @@ from cqctl_drivers.links.link import OVERSIZED, Link
 
 FIRST, LAST = 4, 64  # of a backlog, only the ends are parsed: a header, and the newest
 FLOOD_TIME = 0.05  # s
+CONNECT_TIME = 1.0  # s that samples wait for the way for actions to open; mode observe does without
+ECHOES = 4  # recent actions whose acknowledgements may be on their way
+ECHO_ERROR = 0.0051  # an Arduino prints two decimals
 ENDS = ("terminated", "truncated")
+NUMBER = re.compile(rb"-?\d+\.?\d*")
 
 
 class Stream(Scripted):
@@ -23,14 +29,18 @@ class Stream(Scripted):
     ) -> None:
         self._decoder = decoder
         self._samples: deque[Sample] = deque()
-        self._action = rig.safe
+        self._sent: deque[Action] = deque([rig.safe], ECHOES)
+        self._has_lost_action = False
         super().__init__(link, rig, timeout, script, answered)
 
     def restart(self) -> None:
         super().restart()
         self._samples.clear()
+        self._wary_until = math.inf  # until then, the way for actions must be seen to be open
 
     def read(self, deadline: float) -> Sample | BadSample:
+        if self._wary_until and self._is_cut_off(deadline):
+            return self.failure()
         if not self.greeted:
             self._greet(deadline)
         if self.wall:
@@ -49,15 +59,18 @@ class Stream(Scripted):
         return self.accept(sample)
 
     def write(self, action: Action) -> None:
-        self._action = action
+        self._sent.append(action)
         self.owed = min(self.owed, LAST)  # or acknowledgements that never came would excuse noise for ever
         super().write(action)
 
-    def _greet(self, deadline: float) -> None:
-        for message in self.link.greeting:
-            with contextlib.suppress(Malformed):
-                self._decoder.decode(message)  # it may be the header
-        self.greeted = self.say(self.script.on_connect, deadline)
+    def say(self, commands: list[bytes], deadline: float = 0.0) -> bool:
+        if not (sent := super().say(commands, deadline)):
+            self._wary_until, self._has_lost_action = math.inf, True
+        return sent
+
+    def make_safe(self, deadline: float) -> bool:
+        self._sent.append(self.rig.safe)
+        return super().make_safe(deadline)
 
     def pause(self, until: float) -> None:
         """Acknowledgements are lost among the samples, so there is nothing to wait for."""
@@ -65,15 +78,35 @@ class Stream(Scripted):
     def after_commands(self) -> None:
         """Their answers are no samples, and are skipped as such."""
 
+    def _is_cut_off(self, deadline: float) -> bool:
+        """Samples may go on coming while our actions are lost, and would then teach that these do nothing."""
+        if monotonic() >= self._wary_until or not self.link.obstacle(deadline):
+            self._wary_until = 0.0
+            return False
+        if not self._samples:
+            self._parse(self.link.receive(0.0))
+        if self._samples and not self._has_lost_action:
+            self._wary_until = min(self._wary_until, monotonic() + CONNECT_TIME)
+        if self.wall:
+            self._samples.clear()
+        return True
+
+    def _greet(self, deadline: float) -> None:
+        for message in self.link.greeting:
+            with contextlib.suppress(Malformed):
+                self._decoder.decode(message)  # it may be the header
+        self.greeted = self.say(self.script.on_connect, deadline)
+
     def _drain(self, deadline: float) -> None:
-        messages = self.link.receive(0.0)
-        if messages and self.link.flooded:
-            # Full buffers hold the oldest input and refuse the newest, so listen on for a moment.
-            until = min(deadline, monotonic() + min(FLOOD_TIME, self.rig.h / 10))
-            while (more := self.link.receive(until)) and monotonic() < deadline:
-                messages = self._trim(messages + more)
-                if monotonic() >= until and not self.link.flooded:
-                    break
+        """Behind a full buffer, and behind what the plant queued before we came, newer input is waiting."""
+        is_first = not self._has_spoken
+        messages = self.link.receive(deadline if is_first else 0.0)
+        if messages and (self.link.flooded or is_first):
+            until = min(
+                deadline, monotonic() + (FLOOD_TIME if is_first else min(FLOOD_TIME, self.rig.h / 10))
+            )
+            while monotonic() < (deadline if self.link.flooded else until):
+                messages = self._trim(messages + self.link.receive(until))
         self._parse(self._trim(messages))
 
     def _trim(self, messages: list[bytes]) -> list[bytes]:
@@ -101,4 +134,10 @@ class Stream(Scripted):
             echo = float(message)
         except ValueError:
             return False
-        return any(abs(echo - value) <= 0.005 for value in self._action.values())
+        for action in list(self._sent)[-self.owed :]:
+            shown = [float(number) for number in NUMBER.findall(b" ".join(self.script.action(action)))]
+            for value in action.values():
+                rounded = min(shown, key=lambda number: abs(number - value), default=value)
+                if abs(echo - rounded) <= ECHO_ERROR:
+                    return True
+        return False

@@ -7,6 +7,8 @@ from cqctl.driver import BadSample, Drop
 
 # Stands in the place of a message that was too long, so that it is still counted and answered.
 OVERSIZED = b"(oversized message)"
+# A pulled network cable or a rebooted host says nothing, and by default TCP would wait for hours.
+DEAD_TIME = 3  # s without an acknowledgement
 
 
 class Interrupted(Exception):
@@ -31,7 +33,7 @@ class Link(ABC):
     def open(self) -> None: ...
 
     def share_priority(self) -> None:  # noqa: B027
-        """If the calling thread has gone real-time since `open`, so must those that carry its data."""
+        """If the calling thread has gone real-time since `open`, it must not starve what carries its data."""
 
     @abstractmethod
     def receive(self, deadline: float) -> list[bytes]:
@@ -44,6 +46,10 @@ class Link(ABC):
     def send_urgently(self, message: bytes, deadline: float) -> bool:
         """Send a part of the stop, by any means."""
         return self.send(message, deadline)
+
+    def obstacle(self, deadline: float = 0.0) -> str:
+        """What keeps our messages from the plant although its own may come, if that lasts to the deadline."""
+        return ""
 
     def drop_fragment(self) -> None:  # noqa: B027
         """Nothing is expected now, so an unfinished message will never be finished."""

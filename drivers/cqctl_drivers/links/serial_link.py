@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import sys
 import termios
 import threading
 import time
@@ -15,7 +14,9 @@ from cqctl.driver import Drop
 from cqctl.errors import DriverError
 from cqctl_drivers.links.framing import Lines, Records
 from cqctl_drivers.links.link import Interrupted, Link, excerpt
-from cqctl_drivers.links.serial_port import Locker, has_hung_up, is_uart, open_port
+from cqctl_drivers.links.locker import Locker, has_hung_up
+from cqctl_drivers.links.serial_backlog import Backlog
+from cqctl_drivers.links.serial_port import is_uart, open_port
 from cqctl_drivers.settings import SerialSettings
 
 BOOT_TIME = 2.0  # s: an Arduino's bootloader, which opening the port starts
@@ -26,7 +27,6 @@ MID_LINE_TIME = 0.02  # s: a device heard this soon after opening was already ta
 SPIN_TIME = 100e-6  # s: waking from a sleep takes about as long, so a quick answer is waited for awake
 CHUNK = 65536  # bytes
 FLOOD = 2048  # bytes: half of the kernel's buffer
-BACKLOG = 256  # bytes waiting for the wire, past which an action would arrive stale
 
 
 class SerialLink(Link):
@@ -38,6 +38,9 @@ class SerialLink(Link):
         self._wake = threading.Event()
         self._fd: int | None = None
         self._uart = False
+        self._backlog = Backlog(settings.baud)
+        self._spin_time = SPIN_TIME
+        self._unfinished = b""  # the rest of a command that the kernel took only part of
         self._up = False  # booted and known; until then the port belongs to the reconnecting thread
         self._trouble = ""  # why it is not up
         self._news = ""  # a failure that the next `receive` must report
@@ -58,7 +61,9 @@ class SerialLink(Link):
 
     def open(self) -> None:
         self._closing = False
-        self._fd = self._locker.borrow()
+        # The locker has the port even after a reconnect in the loop. Reopening it would reboot the board.
+        self._fd = next(iter(self._locker.borrow()), None)
+        self._release_if_gone()
         if self._fd is None:
             self._up = False
             self.connect()
@@ -70,10 +75,9 @@ class SerialLink(Link):
 
     def connect(self) -> None:
         """Open the port. Until `greet` is content, only urgent messages go out."""
-        settings = self._settings
-        fd = open_port(settings.port, settings.baud, settings.framing, settings.low_latency)
-        self._locker.put(fd)
-        self._fd, self._uart, self._tail = fd, is_uart(fd), b""
+        fd = open_port(self._settings)
+        self._locker.keep([fd])
+        self._fd, self._uart, self._tail, self._unfinished = fd, is_uart(fd), b"", b""
         self._framing.clear(torn=bool(select((fd,), (), (), MID_LINE_TIME)[0]))
 
     @property
@@ -84,27 +88,27 @@ class SerialLink(Link):
 
     def greet(self) -> None:
         """Let the device boot, and see that it is the one meant."""
-        ready, identify = self._settings.ready, self._settings.identify
+        ready, identify = (self._settings.ready or "").encode(), self._settings.identify
         ask_at = monotonic()
         end = ask_at + (max(self.boot_wait, RECONNECT_PERIOD) if ready else self.boot_wait)
-        self.greeting = []
-        while monotonic() < end and not self._closing:
+        self.greeting, messages = [], []
+        while monotonic() < end and not self._closing and not (ready and ready in self._tail):
             if identify and monotonic() >= ask_at:
                 self._write(identify.encode())
                 ask_at = monotonic() + IDENTIFY_PERIOD
-            try:
-                messages = self._read(min(end, monotonic() + RECONNECT_PERIOD))
-            except OSError as error:
-                raise DriverError(f"{self.name}: the link was lost while the device booted.") from error
-            self.greeting = [*self.greeting, *messages][:16]
-            if ready and ready.encode() in self._tail:
-                if not identify and self._settings.reply != "ack":  # else it may be said again in health
-                    self._banner = next((line for line in messages if ready.encode() in line), None)
-                break
-        if ready and ready.encode() not in self._tail:
-            self._trouble = f"{self.name}: the device did not say {ready!r}. {self.hint()}"
-        else:
-            self._up = not self._closing
+            messages = self._hear_greeting(min(end, monotonic() + RECONNECT_PERIOD))
+        if ready not in self._tail:
+            self._trouble = f"{self.name}: the device did not say {self._settings.ready!r}. {self.hint()}"
+            return
+        if ready and not identify and self._settings.reply != "ack":  # else it may be said again in health
+            if not any(ready in line for line in messages):  # its line is still on the wire
+                messages = self._hear_greeting(monotonic() + RECONNECT_PERIOD)
+            self._banner = next((line for line in messages if ready in line), None)
+        self._up = not self._closing
+
+    def share_priority(self) -> None:
+        if os.sched_getparam(0).sched_priority:
+            self._spin_time = 0.0  # a kernel worker of ordinary priority brings the bytes, and needs our CPU
 
     def receive(self, deadline: float) -> list[bytes]:
         if self._news:
@@ -125,7 +129,7 @@ class SerialLink(Link):
     def send(self, message: bytes, deadline: float = 0.0) -> bool:
         if not self._up:
             return False
-        if self._uart and self._unsent() > BACKLOG:
+        if self._uart and self._backlog.is_growing(self._fd or -1, monotonic()):
             return self._jam()
         return self._write(message) or self._jam()
 
@@ -152,15 +156,27 @@ class SerialLink(Link):
         self._release()
         self._locker.close()
 
+    def _hear_greeting(self, deadline: float) -> list[bytes]:
+        try:
+            messages = self._read(deadline)
+        except OSError as error:
+            raise DriverError(f"{self.name}: the link was lost while the device booted.") from error
+        self.greeting = [*self.greeting, *messages][:16]
+        return messages
+
     def _read(self, deadline: float) -> list[bytes]:
         fd = self._fd
         if fd is None:
             raise OSError("closed")
-        spin_until = min(deadline, monotonic() + SPIN_TIME)
+        self.flooded = False
+        spin_until = min(deadline, monotonic() + self._spin_time)
         while monotonic() < spin_until and not any(fcntl.ioctl(fd, termios.FIONREAD, bytes(4))):
             os.sched_yield()
         while select((fd,), (), (), max(0.0, deadline - monotonic()))[0]:
-            data = os.read(fd, CHUNK)
+            try:
+                data = os.read(fd, CHUNK)
+            except BlockingIOError:  # select may be wrong
+                continue
             if not data:
                 raise OSError("the device hung up")
             if self.tap:
@@ -178,27 +194,29 @@ class SerialLink(Link):
         message += self._framing.eol
         if self.tap:
             self.tap(">", message)
+        data = self._unfinished + message
         try:
-            return self._fd is not None and os.write(self._fd, message) == len(message)
+            rest = data[os.write(self._fd or -1, data) :]
         except BlockingIOError:
             return False
         except OSError as error:
             if self._up:
                 self._lose(error)
             return False
-
-    def _unsent(self) -> int:
-        try:
-            return int.from_bytes(fcntl.ioctl(self._fd or -1, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
-        except OSError:
-            return 0  # the write will say why
+        self._unfinished = rest if len(rest) < len(message) else rest[: -len(message)]
+        return not rest
 
     def _jam(self) -> bool:
-        """Throw away the old actions that have not left, and end the line that this may have cut."""
+        """Throw away the old actions that have not left, if a line end can close the one that this cuts.
+
+        Without one, the device would take the start of the stop for the rest of that command.
+        """
         if self._up and self._fd is not None:
-            with contextlib.suppress(termios.error):
-                termios.tcflush(self._fd, termios.TCOFLUSH)
-            self._write(b"")
+            if self._framing.eol:
+                with contextlib.suppress(termios.error):
+                    termios.tcflush(self._fd, termios.TCOFLUSH)
+                self._unfinished = b""
+                self._write(b"")
             self._news = (
                 f"{self.name}: the device does not take commands as fast as they are sent. "
                 "Raise the baud rate or loop.h."
@@ -217,14 +235,20 @@ class SerialLink(Link):
         while self._wake.wait() and not self._closing:
             self._wake.clear()
             while not (self._up or self._closing):
-                if self._fd is not None and has_hung_up(self._fd):
-                    self._release()
-                    self._locker.empty()
+                self._release_if_gone()
                 time.sleep(RECONNECT_PERIOD)
-                with contextlib.suppress(DriverError):
+                try:
                     if self._fd is None and not self._closing:
                         self.connect()
                     self.greet()
+                except DriverError as error:
+                    self._trouble = str(error)
+
+    def _release_if_gone(self) -> None:
+        """Held on to, an unplugged device would come back under a new name."""
+        if self._fd is not None and has_hung_up(self._fd):
+            self._release()
+            self._locker.keep([])
 
     def _release(self) -> None:
         fd, self._fd = self._fd, None

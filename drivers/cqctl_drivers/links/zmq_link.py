@@ -1,10 +1,7 @@
 """ZeroMQ sockets as a link."""
 
 import contextlib
-import errno
 import os
-import socket
-import sys
 from pathlib import Path
 from select import select
 from time import monotonic
@@ -13,82 +10,80 @@ from typing import Any
 import zmq
 
 from cqctl.driver import Drop
-from cqctl.errors import DriverError
+from cqctl_drivers.links import zmq_lifeline
 from cqctl_drivers.links.link import OVERSIZED, Interrupted, Link, excerpt
+from cqctl_drivers.links.locker import Locker
 from cqctl_drivers.links.zmq_security import Doorman
-from cqctl_drivers.settings import End, ZmqSettings
+from cqctl_drivers.links.zmq_socket import (
+    NOBLOCK,
+    POLLIN,
+    POLLOUT,
+    WatchedSocket,
+    is_ready,
+    listen_or_dial,
+    receive,
+    send,
+)
+from cqctl_drivers.settings import ZmqSettings
 
 # REQ and REP are played by DEALER and ROUTER, which a lost message cannot wedge. XPUB is a PUB that
 # knows whether anyone listens.
 SOCKET_TYPES = {
-    "dealer": (zmq.DEALER, None),
-    "req": (zmq.DEALER, None),
-    "rep": (zmq.ROUTER, None),
+    "dealer": (zmq.DEALER,),
+    "req": (zmq.DEALER,),
+    "rep": (zmq.ROUTER,),
     "pubsub": (zmq.SUB, zmq.XPUB),
     "pushpull": (zmq.PULL, zmq.PUSH),
 }
-LINGER_MS = 100
-RECONNECT_MS = 10
-SEND_QUEUE = 64  # messages
 FLOOD = 256  # messages taken at a time
 FLOOD_BYTES = 1 << 22
-REDIAL_AFTER = 0.1  # s
-CONNECTION_EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
-
-# Plain integers and the compiled methods: pyzmq's enums and wrappers cost as much as a message does.
-EVENTS, POLLIN, NOBLOCK, MORE = zmq.EVENTS, int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
-_send = zmq.backend.Socket.send
-
-
-def listen_or_dial(sock: "zmq.Socket[bytes]", end: End) -> None:
-    """Bind or connect. Raises DriverError."""
-    try:
-        sock.ipv6 = "[" in end.address
-        if end.bind:
-            _refuse_takeover(end.address)
-            sock.bind(end.address.replace("//localhost:", "//127.0.0.1:"))
-        else:
-            sock.connect(end.address)
-    except zmq.ZMQError as error:
-        cure = "Stop the program that has it." if error.errno == zmq.EADDRINUSE else "Check the address."
-        verb = "bind" if end.bind else "connect"
-        raise DriverError(
-            f"{end.address}: cannot {verb} ({zmq.strerror(error.errno or 0)}). {cure}"
-        ) from error
-
-
-def _refuse_takeover(address: str) -> None:
-    """libzmq would silently take the path from a live socket, or delete a file that is there."""
-    path = address.removeprefix("ipc://")
-    if path != address:
-        if Path(path).is_file():
-            raise zmq.ZMQError(errno.EEXIST)
-        with socket.socket(socket.AF_UNIX) as visitor:
-            visitor.setblocking(False)
-            if visitor.connect_ex(path) in (0, errno.EAGAIN):
-                raise zmq.ZMQError(zmq.EADDRINUSE)
+HANG_UP_FACTOR = 4  # times max_message
 
 
 class ZmqLink(Link):
     def __init__(self, settings: ZmqSettings) -> None:
-        self.name = settings.sample_end.address
+        self.name = settings.ends[0].address
         self.paired = settings.pattern == "req"
         self._settings = settings
         self._max_message = settings.max_message
         self._topic = settings.topic.encode()
-        self._envelope = [b""] if settings.pattern == "req" else []
+        self._envelope = [b""] if settings.pattern in ("req", "rep") else []
         if settings.action_topic:
             self._envelope = [settings.action_topic.encode()]
+        self._publishing = settings.pattern == "pubsub"
+        self._takes_turns = settings.pattern not in ("pubsub", "rep")  # its peers share what we send
         self._context: zmq.Context[Any] | None = None
+        self._subscriptions: set[bytes] = set()
         self._last = b""
-        self._refused = ""
-        self.connections = 0  # so far
-        self._connected = False
         self._carried = 0  # messages on this connection
-        self._redial_at: float | None = None
-        self._subscriptions = 0
+        self._restarted = False
+
+    def attach(self) -> None:
+        self._locker = Locker()
+
+    def open(self) -> None:
+        settings = self._settings
+        context = self._context = zmq.Context()
+        self._sockets = [
+            WatchedSocket(context, kind, end, HANG_UP_FACTOR * self._max_message)
+            for kind, end in zip(SOCKET_TYPES[settings.pattern], settings.ends, strict=True)
+        ]
+        self._inbox, self._outbox = self._sockets[0], self._sockets[-1]
+        self._doorman = Doorman(settings.curve, context) if settings.curve else None
+        self._prepare(context)
+        for each in self._sockets:
+            if self._doorman:
+                self._doorman.secure(each.socket)
+            listen_or_dial(each.socket, each.end)
+        self._inbox_fd = [self._inbox.socket.fileno()]
+        self._news_fds = [each.monitor.fileno() for each in self._sockets]
+        if self._doorman:
+            self._news_fds.append(self._doorman.socket.fileno())
+        self._fds = self._inbox_fd + self._news_fds
+        self._attend()
 
     def share_priority(self) -> None:
+        # libzmq's own option for this must be set before the loop knows what it will be granted.
         priority = os.sched_getparam(0).sched_priority
         if priority > 1:
             for task in Path("/proc/self/task").iterdir():
@@ -97,108 +92,111 @@ class ZmqLink(Link):
                         os.sched_setscheduler(int(task.name), os.SCHED_FIFO, os.sched_param(priority - 1))
 
     def receive(self, deadline: float) -> list[bytes]:
+        inbox = self._inbox
         messages: list[bytes] = []
         self.flooded = False
         while True:
-            # The descriptor signals only changes, so the socket is asked first.
-            waiting = self._inbox.get(EVENTS) & POLLIN  # type: ignore[operator]
+            waiting = is_ready(inbox.socket, POLLIN)
             ready = select(self._fds, (), (), 0.0 if waiting else max(0.0, deadline - monotonic()))[0]
-            if ready and ready != self._inbox_fd:
+            if ready != self._inbox_fd and (ready or not waiting):
                 self._attend()
+            if self._restarted or inbox.cut_off:
+                self._interrupt()
             if waiting:
                 self._take_all(messages)
             elif ready:
                 self._take(messages)  # it has only just come, so it is the newest
-            if messages:
+            if messages or monotonic() >= deadline:
                 return messages
-            if monotonic() >= deadline:
-                return self._redial()
 
     def send(self, message: bytes, deadline: float = 0.0) -> bool:
-        while not self._send(self._envelope, message):
-            if monotonic() >= deadline:
-                return False
-            select((self._outbox.fileno(),), (), (), min(0.005, max(0.0, deadline - monotonic())))
-            self._admit()
-        return True
+        is_plain = self._is_subscribed() if self._publishing else self._outbox.peers <= 1
+        if is_plain and self._send(self._envelope, message):
+            return True
+        return not self.obstacle(deadline) and self._send(self._envelope, message)
+
+    def send_urgently(self, message: bytes, deadline: float) -> bool:
+        if self._takes_turns and self._outbox.peers > 1:
+            sent = [self._send(self._envelope, message) for _ in range(self._outbox.peers)]
+            return all(sent)
+        return self.send(message, deadline)
+
+    def say_last(self, messages: list[bytes], asking_time: float) -> None:
+        """From the supervisor, down the connections of a loop that has died."""
+        data = b"".join(zmq_lifeline.frames(self._envelope, message) for message in messages)
+        zmq_lifeline.say_last(self._locker, data, asking_time)
+
+    def obstacle(self, deadline: float = 0.0) -> str:
+        while (obstacle := self._look_out()) and (left := deadline - monotonic()) > 0:
+            select([self._outbox.socket.fileno(), *self._news_fds], (), (), left)
+        return obstacle
 
     def hint(self) -> str:
-        if self._refused:
-            return f"A client was refused; if it is the plant, add {self._refused!r} to curve.client_keys."
         if self._last:
             return f"The last message was {excerpt(self._last)}."
-        if self._connected:
-            return f"A peer is there but sent nothing; is pattern = {self._settings.pattern!r} right?"
-        verb = "connect to" if self._settings.sample_end.bind else "bind"
-        return f"No peer is there; is the plant running, and does it {verb} this address?"
+        if not self._inbox.peers:
+            return self._absence(self._inbox)
+        key = "topic" if self._topic else "pattern"
+        return f"A peer is there but sent nothing; is {key} = {getattr(self._settings, key)!r} right?"
 
     def close(self) -> None:
         if self._context:
-            self._inbox.disable_monitor()
-            self._context.destroy()  # waits at most LINGER_MS for the last message to leave
+            for each in self._sockets:
+                each.socket.disable_monitor()
+            self._context.destroy()  # waits a bounded time for the last message to leave
             self._context = None
-
-    def open(self) -> None:
-        settings = self._settings
-        inbox_type, outbox_type = SOCKET_TYPES[settings.pattern]
-        context: zmq.Context[Any] = zmq.Context()
-        self._doorman = Doorman(settings.curve, context) if settings.curve else None
-        self._inbox = self._outbox = self._socket(context, inbox_type)
-        self._inbox.monitor("inproc://events", CONNECTION_EVENTS)
-        self._monitor = context.socket(zmq.PAIR)
-        self._monitor.rcvhwm = 0  # a full monitor would block libzmq's thread
-        self._monitor.connect("inproc://events")
-        self._context = context
-        self._prepare(context)
-        listen_or_dial(self._inbox, settings.sample_end)
-        if outbox_type is not None:
-            self._outbox = self._socket(context, outbox_type)
-            listen_or_dial(self._outbox, settings.action_end)
-        self._publishing = outbox_type == zmq.XPUB
-        self._inbox_fd = [self._inbox.fileno()]
-        self._fds = [*self._inbox_fd, self._monitor.fileno()]
-        if self._doorman:
-            self._fds.append(self._doorman.socket.fileno())
-        self._attend()
+            for each in self._sockets:
+                each.release()
+            self._locker.keep([])
+            self._locker.close()
 
     def _prepare(self, context: "zmq.Context[Any]") -> None:
         """Set the inbox up before any peer can reach it."""
-        if self._settings.pattern == "pubsub":
-            self._inbox.subscribe(self._topic)
-
-    def _socket(self, context: "zmq.Context[Any]", kind: int) -> "zmq.Socket[bytes]":
-        sock: zmq.Socket[bytes] = context.socket(kind)
-        sock.linger = LINGER_MS
-        sock.reconnect_ivl = RECONNECT_MS
-        sock.immediate = True  # queue nothing for a peer that is away
-        sock.sndhwm = SEND_QUEUE
-        sock.maxmsgsize = 4 * self._max_message  # past this, libzmq hangs up rather than store it
-        if self._doorman:
-            self._doorman.secure(sock)
-        return sock
+        if self._publishing:
+            self._inbox.socket.subscribe(self._topic)
 
     def _send(self, envelope: list[bytes], message: bytes) -> bool:
-        outbox = self._outbox
-        if self._publishing:
-            while outbox.poll(0):
-                self._subscriptions += 1 if outbox.recv().startswith(b"\x01") else -1
-            if self._subscriptions <= 0:
-                return False
-        try:
-            for frame in envelope:
-                _send(outbox, frame, MORE)
-            _send(outbox, message, NOBLOCK)
-        except zmq.Again:
-            return False
-        if self.tap:
+        sent = send(self._outbox.socket, envelope, message)
+        if sent and self.tap:
             self.tap(">", message)
-        return True
+        return sent
+
+    def _is_subscribed(self) -> bool:
+        outbox = self._outbox.socket
+        while is_ready(outbox, POLLIN):
+            note = outbox.recv()
+            (self._subscriptions.add if note[:1] == b"\x01" else self._subscriptions.discard)(note[1:])
+        topic = self._settings.action_topic.encode()
+        return any(not topic or topic.startswith(prefix) for prefix in self._subscriptions)
+
+    def _look_out(self) -> str:
+        self._attend()
+        outbox = self._outbox
+        is_open = self._is_subscribed() if self._publishing else is_ready(outbox.socket, POLLOUT)
+        if self._takes_turns and outbox.peers > 1:
+            return f"{outbox.peers} peers would share the actions at {outbox.end.address}. Stop all but one."
+        if is_open:
+            return ""
+        if not outbox.peers:
+            return self._absence(outbox if self._inbox.peers else self._inbox)
+        if self._publishing:
+            return f"The plant has not subscribed to action_topic = {self._settings.action_topic!r}."
+        return "The plant has stopped taking messages."
+
+    def _absence(self, watched: WatchedSocket) -> str:
+        if self._doorman and (key := self._doorman.refused):
+            return f"A client was refused; if it is the plant, add {key!r} to curve.client_keys."
+        where = "there" if watched is self._inbox else f"at {watched.end.address} for the actions"
+        if watched.mismatched:
+            return f"The handshake with a peer {where} failed; do pattern and curve suit its socket?"
+        verb = "connect to" if watched.end.bind else "bind"
+        return f"No peer is {where}; is the plant running, and does it {verb} this address?"
 
     def _take_all(self, messages: list[bytes]) -> None:
         size = 0
         for _ in range(FLOOD):
             size += self._take(messages)
-            if not self._inbox.get(EVENTS) & POLLIN:  # type: ignore[operator]
+            if not is_ready(self._inbox.socket, POLLIN):
                 return
             if size >= FLOOD_BYTES:
                 break
@@ -207,13 +205,9 @@ class ZmqLink(Link):
     def _take(self, messages: list[bytes]) -> int:
         """Returns the message's size."""
         try:
-            frame = self._inbox.recv(NOBLOCK, False)
+            envelope, frame = receive(self._inbox.socket, NOBLOCK)
         except zmq.Again:
             return 0
-        envelope = []
-        while frame.more:
-            envelope.append(frame.bytes)
-            frame = self._inbox.recv(NOBLOCK, False)
         size = len(frame)
         self._last = OVERSIZED if size > self._max_message else frame.bytes
         if self.tap:
@@ -223,42 +217,36 @@ class ZmqLink(Link):
         return size
 
     def _unwrap(self, envelope: list[bytes], message: bytes, messages: list[bytes]) -> None:
-        if not self._topic:
+        # A subscription also matches longer topics.
+        if not self._topic or envelope[:1] == [self._topic]:
             messages.append(message)
         elif not envelope:
-            messages.append(message.removeprefix(self._topic))
-        elif envelope[0] == self._topic:  # a subscription also matches longer topics
-            messages.append(message)
-
-    def _admit(self) -> None:
-        if self._doorman and (refused := self._doorman.answer()):
-            self._refused = refused[-1]
+            rest = message.removeprefix(self._topic)
+            if not (self._topic[-1:].isalnum() and (rest[:1].isalnum() or rest[:1] == b"_")):
+                messages.append(rest)
 
     def _attend(self) -> None:
-        """Follow the connection's comings and goings. Raises Interrupted if a new peer replaced the old."""
-        self._admit()
-        restarted = False
-        while self._monitor.poll(0):
-            event = int.from_bytes(self._monitor.recv_multipart()[0][:2], sys.byteorder)
-            self._connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
-            dropped = event == zmq.EVENT_DISCONNECTED and not self._settings.sample_end.bind
-            self._redial_at = monotonic() + REDIAL_AFTER if dropped else None
-            if self._connected:
-                restarted |= self._carried > 1  # some plants connect anew for every message
-                self._carried = 0
-                self.connections += 1
-        if restarted:
-            self._on_restart()
+        """Follow the connections' comings and goings."""
+        if self._doorman:
+            self._doorman.answer()
+        connections = self._inbox.connections
+        for each in self._sockets:
+            if each.follow() and each is self._outbox and not self._doorman:
+                self._locker.keep(each.accepted)
+            each.redial()
+        if self._inbox.connections > connections:
+            self._on_connection()
 
-    def _on_restart(self) -> None:
+    def _on_connection(self) -> None:
+        self._restarted |= self._carried > 1  # some plants connect anew for every message
+        self._carried = 0
+
+    def _interrupt(self) -> None:
+        if self._inbox.cut_off:
+            self._inbox.cut_off = False
+            raise Interrupted(
+                Drop.OVERSIZED,
+                f"{self.name}: libzmq hung up, as it does on a message far longer than driver.max_message.",
+            )
+        self._restarted = False
         raise Interrupted(Drop.RESTARTED, f"{self.name}: the plant connected anew.")
-
-    def _redial(self) -> list[bytes]:
-        """Having hung up on a message that was too long, libzmq never tries again by itself."""
-        if self._redial_at is None or monotonic() < self._redial_at:
-            return []
-        self._redial_at = None
-        with contextlib.suppress(zmq.ZMQError):
-            self._inbox.disconnect(self.name)
-        self._inbox.connect(self.name)
-        return [OVERSIZED]

@@ -8,46 +8,56 @@ import zmq
 from cqctl_drivers.links.zmq_link import ZmqLink
 from cqctl_drivers.settings import ZmqSettings
 
+Asker = tuple[bytes, int]  # a plant may name itself, so the name alone does not show a restart
+
 
 class ReplyLink(ZmqLink):
     """The plant asks. Each `send` answers the oldest request that has no answer yet."""
 
     def __init__(self, settings: ZmqSettings) -> None:
         super().__init__(settings)
-        self._envelopes: deque[list[bytes]] = deque()
+        self._unanswered: deque[tuple[list[bytes], int]] = deque()
 
     @property
-    def asker(self) -> bytes:
-        """The connection that the next `send` answers."""
-        return self._envelopes[0][0]
+    def connections(self) -> int:
+        """So far."""
+        return self._inbox.connections
+
+    @property
+    def asker(self) -> Asker:
+        """Whom the next `send` answers."""
+        envelope, connections = self._unanswered[0]
+        return envelope[0], connections
 
     def send(self, message: bytes, deadline: float = 0.0) -> bool:
-        return bool(self._envelopes) and self._send(self._envelopes.popleft(), message)
+        return bool(self._unanswered) and self._send(self._unanswered.popleft()[0], message)
 
-    def answer_unheard(self, message: bytes) -> None:
-        """Answer the newest connection, although no request came on it.
+    def obstacle(self, deadline: float = 0.0) -> str:
+        return ""  # each request brings the way for its answer
 
-        A REQ socket whose request died with an earlier process waits for ever, and never asks again.
-        It does take an answer on its next connection; one that is not waiting ignores it.
+    def answer_unheard(self, message: bytes) -> bool:
+        """Answer the newest connection, although no request came on it. False if it cannot be reached.
+
+        A REQ socket whose request died with an earlier connection waits for ever, and never asks again.
+        It does take an answer on its next connection; one that is not waiting ignores it. libzmq has no
+        stable way to name a silent peer, so this guesses, and ROUTER_MANDATORY shows a wrong guess.
         """
         number = (self._first_number + self.connections) % 2**32
-        self._send([b"\0" + number.to_bytes(4), b""], message)
+        return self._send([b"\0" + number.to_bytes(4), b""], message)
 
     def _prepare(self, context: "zmq.Context[Any]") -> None:
         """A ROUTER numbers its connections from a random start, which one of our own reveals."""
-        self._inbox.bind("inproc://first")
+        router = self._inbox.socket
+        router.router_mandatory = router.router_handover = True
+        router.bind("inproc://first")
         with context.socket(zmq.DEALER) as first:
             first.connect("inproc://first")
             first.send(b"")
-            self._first_number = int.from_bytes(self._inbox.recv_multipart()[0])
+            self._first_number = int.from_bytes(router.recv_multipart()[0])
 
     def _unwrap(self, envelope: list[bytes], message: bytes, messages: list[bytes]) -> None:
-        self._envelopes.append(envelope)
+        self._unanswered.append((envelope, self.connections))
         messages.append(message)
 
-    def _on_restart(self) -> None:
-        """`asker` tells this exactly, request by request."""
-
-    def _redial(self) -> list[bytes]:
-        super()._redial()
-        return []  # the request went with the connection, so there is none to answer
+    def _on_connection(self) -> None:
+        """`asker` shows a restart exactly, request by request."""

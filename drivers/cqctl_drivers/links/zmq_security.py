@@ -7,6 +7,7 @@ import zmq
 from zmq.utils import z85
 
 from cqctl.errors import DriverError
+from cqctl_drivers.links.zmq_socket import POLLIN, is_ready
 from cqctl_drivers.settings import Curve
 
 
@@ -25,6 +26,7 @@ class Doorman:
     def __init__(self, curve: Curve, context: "zmq.Context[Any]") -> None:
         self._curve = curve
         self._secret = _read_secret(curve)
+        self.refused = ""  # the key last turned away
         self.socket: zmq.Socket[bytes] = context.socket(zmq.REP)
         self.socket.linger = 0
         self.socket.bind("inproc://zeromq.zap.01")
@@ -36,18 +38,17 @@ class Doorman:
             socket.curve_serverkey = self._curve.server_key.encode()
         else:
             socket.curve_server = True
+            socket.zap_domain = b"cqctl"  # libzmq promises to ask only where there is one
 
-    def answer(self) -> list[str]:
-        """Admit or refuse the clients that wait (ZeroMQ RFC 27). Returns the keys refused."""
-        refused = []
-        while self.socket.poll(0):
+    def answer(self) -> None:
+        """Admit or refuse the clients that wait (ZeroMQ RFC 27)."""
+        while is_ready(self.socket, POLLIN):
             version, request, *_, key = self.socket.recv_multipart()
             client = z85.encode(key).decode()
             known = client in self._curve.client_keys
             self.socket.send_multipart([version, request, b"200" if known else b"400", b"", b"", b""])
             if not known:
-                refused.append(client)
-        return refused
+                self.refused = client
 
 
 def _read_secret(curve: Curve) -> bytes:
