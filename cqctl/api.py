@@ -1,5 +1,6 @@
 """cqctl from Python: a learnt policy, and a learner for a loop of your own."""
 
+import logging
 import math
 import os
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cqctl.analysis.learnt import supersede
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config, validate
 from cqctl.errors import CqctlError
@@ -16,12 +18,15 @@ from cqctl.learning import policy
 from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import Problem
-from cqctl.storage.checkpoint import load_checkpoint, save_checkpoint
+from cqctl.storage.checkpoint import NEWEST, load_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl.storage.resume import resume
 from cqctl.storage.state_dir import owning
 
+log = logging.getLogger(__name__)
+
 Location = str | os.PathLike[str]
+NUMBERS = (float, int, np.floating, np.integer)
 
 
 class Policy:
@@ -52,11 +57,9 @@ class Policy:
 
     def value(self, state: Mapping[str, ArrayLike]) -> Any:
         """V: the discounted cost to go."""
-        return (
-            self._greedy.decide()[1]
-            if self._take_one(state)
-            else self._greedy.many(self._stack(state))[1][()]
-        )
+        if self._take_one(state):
+            return self._greedy.decide()[1]
+        return self._greedy.many(self._stack(state))[1][()]
 
     def error(self, state: Mapping[str, ArrayLike]) -> Any:
         """The estimated error of Q in the state's cell, from the transitions seen there; NaN if none were."""
@@ -68,16 +71,21 @@ class Policy:
             return (cells["total"] / cells["samples"]).reshape(states.shape[:-1])[()]
 
     def _take_one(self, state: Mapping[str, Any]) -> bool:
-        for index, name in self._names:
-            number = state.get(name)
-            if not (isinstance(number, (float, int)) and math.isfinite(number)):
-                return False
-            self._state[index] = number
+        """Whether it is a single good state, which is then the one to decide on."""
+        try:
+            for index, name in self._names:
+                number = state[name]
+                if not (isinstance(number, NUMBERS) and math.isfinite(number)):
+                    return False
+                self._state[index] = number
+        except (LookupError, TypeError):
+            return False
         return True
 
     def _stack(self, state: Mapping[str, ArrayLike]) -> NDArray[np.float64]:
-        if missing := [name for _, name in self._names if name not in state]:
-            raise ValueError(f"the state lacks {', '.join(missing)}")
+        names = [name for _, name in self._names]
+        if missing := [name for name in names if name not in state]:
+            raise ValueError(f"the state lacks {', '.join(missing)}. Give a dict with the keys {names}")
         columns = [np.asarray(state[name], np.float64) for _, name in self._names]
         if bad := [name for index, name in self._names if not np.isfinite(columns[index]).all()]:
             raise ValueError(f"the state's {', '.join(bad)} must be finite")
@@ -112,6 +120,7 @@ class Learner(Agent):
         if self._state_dir is not None:
             with owning(self._state_dir):
                 resume(self._state_dir, self, conditions_of(self._config, self.problem))
+                self._last_seen = _stamp(self._state_dir)
 
     def think(self) -> None:
         """Plan as much as the daemon does in one decision on the plant's clock."""
@@ -126,7 +135,16 @@ class Learner(Agent):
 
     def save(self) -> None:
         """Write a checkpoint to the state directory, for `cqctl run`, `cqctl.load` or another Learner."""
-        if self._state_dir is None:
+        if (folder := self._state_dir) is None:
             raise CqctlError("give the Learner a state_dir to save in.")
-        with owning(self._state_dir):
-            save_checkpoint(self._state_dir, conditions_of(self._config, self.problem), self.arrays)
+        with owning(folder):
+            other = load_checkpoint(folder) if _stamp(folder) != self._last_seen else None
+            if kept := supersede(folder, other, conditions_of(self._config, self.problem), self.arrays):
+                log.warning("Something else has saved in %s meanwhile. That is kept as %s.", folder, kept)
+            self._last_seen = _stamp(folder)
+
+
+def _stamp(folder: Path) -> tuple[int, int] | None:
+    """It changes whenever a checkpoint is saved."""
+    stat = (folder / NEWEST).stat() if (folder / NEWEST).exists() else None
+    return stat and (stat.st_ino, stat.st_mtime_ns)

@@ -36,15 +36,26 @@ def test_arrays_give_what_their_elements_give(policy):
     assert policy.value({"x": x.tolist()}).tolist() == [
         [policy.value({"x": one}) for one in row] for row in x
     ]
-    assert policy.act({"x": np.float32(0.5)}) == {"u": -1.0}
+    assert [type(policy.act({"x": kind(1)})["u"]) for kind in (np.float32, np.int8)] == [float, float]
 
 
 @pytest.mark.parametrize(
-    ("state", "words"), [({}, "lacks x"), ({"x": math.nan}, "finite"), ({"x": [math.inf]}, "finite")]
+    ("state", "words"),
+    [({}, "lacks x"), ([0.5], "Give a dict"), ({"x": math.nan}, "finite"), ({"x": [math.inf]}, "finite")],
 )
 def test_a_bad_state_gets_no_action(policy, state, words):
     with pytest.raises(ValueError, match=words):
         policy.act(state)
+
+
+def test_saving_keeps_what_another_has_saved_meanwhile(tmp_path):
+    mine, other = cqctl.Learner(tables(), tmp_path), cqctl.Learner(tables(), tmp_path)
+    other.q[...] = 7
+    other.save()
+    for _ in range(3):
+        mine.save()
+    (kept,) = tmp_path.glob("checkpoint.kept-*")
+    assert (np.load(kept)["q"] == 7).all()
 
 
 def test_loading_the_wrong_place_says_so(tmp_path):

@@ -3,23 +3,26 @@
 import numpy as np
 
 from cqctl.learning.agent import Agent
-from cqctl.learning.problem import Problem
+from cqctl.learning.counters import COUNTERS
 
 STILL = 0.002  # of the range of V: the mean change in a round at which Q has converged
 MOST_ROUNDS = 6
 
 
-def converge(agent: Agent, problem: Problem) -> float:
+def converge(agent: Agent) -> float | None:
     """Refit and plan until Q is still. Returns the last round's change, as a share of the range of V.
 
-    `problem` is the agent's, with the parameters in force.
+    None if there are too few samples for a model.
     """
+    counters = agent.arrays["counters"].view(COUNTERS)[0]
     for _ in range(MOST_ROUNDS):
-        before = agent.q.min(axis=-1)
+        before, plans = agent.q.min(axis=-1), counters["plans"]
         # Left alone, the planner refits only once enough is new. From a checkpoint it fits on every sample.
-        agent.restore({name: array.copy() for name, array in agent.arrays.items()}, problem)
+        agent.restore({name: array.copy() for name, array in agent.arrays.items()}, agent.problem)
         while agent.plan():
             pass
+        if counters["plans"] == plans:
+            return None
         after = agent.q.min(axis=-1)
         change = float(np.abs(after - before).mean() / (np.ptp(after) or 1.0))
         if change <= STILL:

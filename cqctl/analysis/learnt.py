@@ -1,18 +1,21 @@
 """What a rig has learnt: reading it under today's config, and replacing it without losing it."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
-from cqctl.config.problem import problem_of
+from cqctl.analysis.converge import converge
+from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
 from cqctl.learning.adaptive.mesh import Arrays
+from cqctl.learning.agent import Agent
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts
 from cqctl.storage.latch import read_latch
-from cqctl.storage.resume import keep_copy, set_aside_damaged
+from cqctl.storage.resume import keep_copy, restore, set_aside_damaged
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +34,26 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
                 f"action.{name}.values is {sorted(values)}, but {checkpoint.path} was learnt with "
                 f"{sorted(was.actions[name])}. Change it back, or let `cqctl run` adapt the policy first."
             )
-    if aim(was) != aim(now):
-        log.warning("The policy was learnt for another objective than the config's: %s.", aim(was))
     return checkpoint, parameters
+
+
+def restored(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent:
+    agent = Agent(problem_of(config, parameters), method_of(config))
+    restore(checkpoint, agent, conditions_of(config, agent.problem))
+    return agent
+
+
+def replanned(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent | None:
+    """What mode frozen would come to, if the checkpoint's Q is for another objective and it has a model."""
+    was, now = aim(checkpoint.conditions.problem), aim(problem_of(config, parameters))
+    if was == now and not checkpoint.conditions.is_unplanned:
+        return None
+    if config.learning.planning:
+        log.info("Planning on the learnt model for %s.", now)
+        if converge(agent := restored(config, checkpoint, parameters)) is not None:
+            return agent
+    log.warning("The policy was learnt for another objective, and there is no model to plan on: %s.", was)
+    return None
 
 
 def supersede(folder: Path, old: Checkpoint | None, conditions: Conditions, arrays: Arrays) -> str | None:

@@ -4,18 +4,18 @@ import contextlib
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of
-from cqctl.control.controller import Controller
+from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.counters import REASONS
 from cqctl.control.modes import Mode, Standing
-from cqctl.control.signals import Reading
-from cqctl.driver import Action, BadSample, Drop, Sample
+from cqctl.control.signals import Reading, recorded_names
+from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.runtime.ring import Ring, fingerprint
@@ -26,6 +26,7 @@ from cqctl.storage.recording import START, Recording
 from cqctl.storage.resume import restore
 
 COMPARED = ("signal", "drop", "cost", "end", "mode", "action")
+EVALUATION = "evaluation"  # the first event of a run that `cqctl eval` made
 BATCH = 1000  # ticks between comparisons
 
 
@@ -37,7 +38,27 @@ class Verdict:
     q_checked: bool = False  # a run that was killed has no last Q to compare with
 
 
-class Replay:
+class _Record(NamedTuple):
+    """The part of a tick's record that went into it."""
+
+    tick: int
+    planned: int
+    drop: int
+    reading: int
+    late: int
+    terminated: float
+    truncated: float
+    reset: int
+    action: tuple[float, ...]
+    signal: tuple[float, ...]
+
+
+def is_evaluation(recording: Recording) -> bool:
+    """Then the schedule of trials chose who drove, and a Controller cannot repeat that."""
+    return next(recording.events(), {}).get("kind") == EVALUATION
+
+
+class Replay(NoOutputs):
     """It stands in for the driver's outputs too."""
 
     def __init__(self, recording: Recording) -> None:
@@ -49,19 +70,13 @@ class Replay:
         standing = Standing(Mode(header.mode), Mode(header.selected))
         self._controller = Controller(config, self._agent, self, standing, header.parameters)
         self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
-        self._fields, self._time_field = Names(config).fields, config.loop.time_field
-        self._action_fields = {name: action.field or name for name, action in config.action.items()}
+        self._fields = Names(config).fields
+        self._stamped_fields = [*self._fields, config.loop.time_field]
+        recorded = enumerate(recorded_names(config))
+        self._slots = {name.removeprefix("field."): i for i, name in recorded if name.startswith("field.")}
+        self._action_fields = [action.field or name for name, action in config.action.items()]
         self._planned, self._was_reset = 0, False
         self.done = 0  # ticks
-
-    def start(self) -> None:
-        pass
-
-    def write(self, action: Action) -> None:
-        pass
-
-    def make_safe(self) -> None:
-        pass
 
     def reset(self) -> bool:
         return self._was_reset
@@ -88,15 +103,13 @@ class Replay:
         return Verdict(self.done, q_checked=True)
 
     def _compare(self, recorded: NDArray[Any]) -> Verdict | None:
-        for record in recorded:
-            self._tick(record)
+        for record in recorded[list(_Record._fields)].tolist():
+            self._tick(_Record._make(record))
         replayed = self._ring.drain()[1]
         differences = [
             (int(index), column, was[index], now[index])
             for (column, was), (_, now) in zip(_columns(recorded), _columns(replayed), strict=True)
-            for index in np.flatnonzero((was != now) & ((was == was) | (now == now)))[
-                :1
-            ]  # NaN equals NaN here
+            for index in np.flatnonzero((was != now) & ~(np.isnan(was) & np.isnan(now)))[:1]
         ]
         if not differences:
             return None
@@ -104,30 +117,29 @@ class Replay:
         same = self.done - len(recorded) + index
         return Verdict(same, int(recorded["tick"][index]), f"{column} was {was}, and is now {now}")
 
-    def _tick(self, record: np.void) -> None:
+    def _tick(self, record: _Record) -> None:
         self._obey_events()
-        self._plan_to(int(record["planned"]))
-        tick, sample, late = int(record["tick"]), self._sample(record), bool(record["late"])
-        self._was_reset = bool(record["reset"])
-        self._controller.act(tick, sample, late)
+        self._plan_to(record.planned)
+        sample, late, self._was_reset = self._sample(record), bool(record.late), bool(record.reset)
+        self._controller.act(record.tick, sample, late)
         self._controller.learn()
-        self._ring.publish(tick, 0.0, late, 0.0, self._planned, sample, self._controller)
+        self._ring.publish(record.tick, 0.0, late, 0.0, self._planned, sample, self._controller)
         self.done += 1
 
-    def _sample(self, record: np.void) -> Sample | BadSample:
+    def _sample(self, record: _Record) -> Sample | BadSample:
         """What the driver gave, as far as the controller looked at it."""
-        reading, signals = record["reading"], record["signal"]
-        drop = REASONS[record["drop"]] if record["drop"] >= 0 else None
-        if reading == Reading.NO_SAMPLE:
+        drop = REASONS[record.drop] if record.drop >= 0 else None
+        if record.reading == Reading.NO_SAMPLE:
             return BadSample(drop or Drop.SILENT)
-        sample = {"terminated": float(record["terminated"]), "truncated": float(record["truncated"])}
-        if reading == Reading.UNREADABLE:
+        sample = {"terminated": record.terminated, "truncated": record.truncated}
+        if record.reading == Reading.UNREADABLE:
             return sample
         if self._controller.standing.mode is Mode.OBSERVE and drop is not Drop.MALFORMED:
-            for name, field in self._action_fields.items():
-                sample[field] = math.nan if drop is Drop.NOT_FINITE else float(record["action"][name])
-        fields = (*self._fields, self._time_field) if reading == Reading.STAMPED else self._fields
-        return sample | {field: float(signals[f"field.{field}"]) for field in fields}
+            for field, value in zip(self._action_fields, record.action, strict=True):
+                sample[field] = math.nan if drop is Drop.NOT_FINITE else value
+        for field in self._stamped_fields if record.reading == Reading.STAMPED else self._fields:
+            sample[field] = record.signal[self._slots[field]]
+        return sample
 
     def _obey_events(self) -> None:
         while self._events and self._events[0]["after"] <= self.done and self._events[0]["kind"] != "ended":

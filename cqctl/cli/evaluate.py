@@ -13,8 +13,8 @@ import numpy as np
 from cqctl.analysis.evaluate import places
 from cqctl.analysis.evaluate.examiner import score_type
 from cqctl.analysis.evaluate.summary import CONFIDENCE, SIDES, summarise
-from cqctl.analysis.evaluate.trials import Schedule, frozen_agent, in_pairs, make_cases, trial_ticks
-from cqctl.analysis.learnt import learnt
+from cqctl.analysis.evaluate.trials import Schedule, in_pairs, make_cases, trial_ticks
+from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs
 from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
 from cqctl.cli.progress import progress
@@ -87,11 +87,10 @@ def evaluate(
     checkpoint, parameters = learnt(config, state_dir)
     cases = make_cases(config, checkpoint, parameters, sets)
     laps = trials or math.ceil((SIMULATED_PAIRS if driver.simulated else RIG_PAIRS) / len(cases))
-    schedule = Schedule(in_pairs(cases, laps * len(cases)), trial_ticks(config, duration), rest)
-    scores, seconds = (
-        SharedMemory().zeros(len(schedule.trials), score_type(config)),
-        schedule.ticks * config.loop.h,
-    )
+    pairs = laps * len(cases)
+    schedule = Schedule(in_pairs(cases, pairs), trial_ticks(config, duration), rest)
+    scores = SharedMemory().zeros(len(schedule.trials), score_type(config))
+    seconds = schedule.ticks * config.loop.h
     if config.baseline is None:
         log.warning("There is no [baseline], so the policy is compared with the safe action.")
 
@@ -102,9 +101,9 @@ def evaluate(
     fault = None
     if driver.simulated:
         with progress(look):
-            places.simulate(config, frozen_agent(config, checkpoint, parameters), driver, schedule, scores)
+            places.simulate(config, restored(config, checkpoint, parameters), driver, schedule, scores)
     else:
-        log.info("%d trials of %g s on the rig. `cqctl stop` or Ctrl-C ends them.", len(scores), seconds)
+        log.info("Trials of %g s on the rig, %d for each side. `cqctl stop` ends them.", seconds, pairs)
         companions = [lambda _: logs.in_background(), lambda _: progress(look)]
         fault = places.run_on_rig(config, driver, state_dir, schedule, scores, arm, companions)["fault"]
     is_complete = bool(scores["ticks"].all())
@@ -120,7 +119,7 @@ def _describe(result: Mapping[str, Any]) -> str:
     rows = {label: "".join(f"{column[label]:>12}" for column in columns) for label in columns[0]}
     place = "in simulation" if result["simulated"] else "on the rig"
     ending = "" if result["complete"] else f", then ended early by {result['fault'] or 'a stop'}"
-    heading = f"{result['pairs']} pair(s) of trials of up to {result['duration']:g} s {place}{ending}."
+    heading = f"Trials of up to {result['duration']:g} s {place}, {result['pairs']} for each side{ending}."
     return "\n".join([logs.printable(heading), table(rows), _verdict(result)])
 
 

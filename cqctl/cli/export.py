@@ -8,9 +8,9 @@ import click
 
 from cqctl.analysis.export.arrays import write_npz
 from cqctl.analysis.export.header import header, units_in
+from cqctl.analysis.export.recording import write_csv
 from cqctl.analysis.export.table import Table, regular
-from cqctl.analysis.learnt import learnt
-from cqctl.analysis.table import write_csv
+from cqctl.analysis.learnt import learnt, replanned
 from cqctl.cli.options import rig_options, show
 from cqctl.config.reader import read_config
 from cqctl.errors import ConfigError, CqctlError
@@ -70,6 +70,8 @@ def _export_policy(
     config = read_config(path, with_driver=False)
     checkpoint, parameters = learnt(config, state_dir)
     problem, arrays = checkpoint.conditions.problem, checkpoint.arrays
+    if agent := replanned(config, checkpoint, parameters):
+        problem, arrays = agent.problem, agent.arrays
     if form == "npz":
         q = regular(problem, arrays)
         with replacing(target) as file:

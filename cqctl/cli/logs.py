@@ -16,10 +16,18 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else "?" for c in text)
 
 
+def _is_journal() -> bool:
+    """A desktop's terminals inherit the variable, so systemd says to compare it with the stream."""
+    with contextlib.suppress(OSError):
+        stream = os.fstat(2)
+        return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    return False
+
+
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         lines = map(printable, record.getMessage().split("\n"))
-        prefix = f"<{SYSLOG_LEVELS[record.levelno]}>" if "JOURNAL_STREAM" in os.environ else ""
+        prefix = f"<{SYSLOG_LEVELS[record.levelno]}>" if _is_journal() else ""
         with contextlib.suppress(OSError):  # the terminal has gone, or the disk is full
             # Looked up each time, since a progress display replaces it.
             print(*(prefix + line for line in lines), sep="\n", file=sys.stderr, flush=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from cqctl.analysis.replay import Replay
+from cqctl.analysis.replay import Replay, is_evaluation
 from cqctl.cli.options import rig_options, show
 from cqctl.cli.progress import progress
 from cqctl.errors import ConfigError
@@ -23,9 +23,12 @@ def replay(path: Path, state_dir: Path, number: int | None) -> None:
     Exit status 1 if they differ. Neither the rig nor its state is touched.
     """
     found = {recording.number: recording for recording in require_recordings(state_dir)}
-    if number is not None and number not in found:
+    if number is None:
+        number = next((n for n in reversed(found) if not is_evaluation(found[n])), max(found))
+    if number not in found:
         raise ConfigError(f"there is no run {number} in {state_dir}, only {min(found)} to {max(found)}.")
-    recording = found[max(found) if number is None else number]
+    if is_evaluation(recording := found[number]):
+        raise ConfigError(f"{recording.folder} is from `cqctl eval`. Only a `cqctl run` can be replayed.")
     job = Replay(recording)
     with progress(lambda: (f"replaying: {job.done:,} ticks", None)):
         verdict = job.run()

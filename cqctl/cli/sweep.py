@@ -13,10 +13,10 @@ from typing import Any
 import click
 
 from cqctl.analysis.sweep import executors
-from cqctl.analysis.sweep.cases import make_cases, parse_varied
+from cqctl.analysis.sweep.cases import make_cases, parse_varied, spelt
 from cqctl.analysis.sweep.results import Result, draw, write_table
 from cqctl.analysis.sweep.runs import Curve, Job, learning_curve, marks
-from cqctl.cli.options import json_option, show, table
+from cqctl.cli.options import json_option, show
 from cqctl.cli.progress import progress
 from cqctl.errors import CqctlError
 from cqctl.storage.files import unused_name
@@ -79,12 +79,8 @@ def sweep(
     for result, number in itertools.product(results, range(seeds)):
         config = result.case.config
         ticks = max(1, round(duration / config.loop.h)) if duration else steps
-        work.append(
-            (
-                result,
-                Job(config, path.resolve().parent, config.loop.seed + number, marks(ticks, points), trials),
-            )
-        )
+        job = Job(config, path.resolve().parent, config.loop.seed + number, marks(ticks, points), trials)
+        work.append((result, job))
     workers = min(jobs or len(os.sched_getaffinity(0)), len(work))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no worker is left running
     try:
@@ -96,7 +92,7 @@ def sweep(
         if any(result.curves for result in results):  # what has finished outlasts an interruption
             _save(results, csv, png)
     summaries = [result.summary() for result in results]
-    show({"cases": summaries, "table": str(csv), "plot": str(png)}, _describe(results, summaries))
+    show({"cases": summaries, "table": str(csv), "plot": str(png)}, _describe(summaries))
 
 
 def _run(executor: Executor, work: Sequence[tuple[Result, Job]]) -> None:
@@ -123,10 +119,14 @@ def _save(results: Sequence[Result], csv: Path, png: Path) -> None:
     log.info("Wrote %s and %s.", csv, png)
 
 
-def _describe(results: Sequence[Result], summaries: Sequence[dict[str, Any]]) -> str:
-    titles = ("median cost", "best", "worst", "successes", "failures", "faults")
-    rows = {"": "".join(f"{title:>12}" for title in titles)}
-    for result, summary in zip(results, summaries, strict=True):
+def _describe(summaries: Sequence[dict[str, Any]]) -> str:
+    """A column for each key that differs between the cases."""
+    first = summaries[0]["values"]
+    keys = [key for key in first if any(summary["values"][key] != first[key] for summary in summaries)]
+    rows = [[*keys, "median cost", "best", "worst", "successes", "failures", "faults"]]
+    for summary in summaries:
         figures = *summary["cost"].values(), summary["successes"], summary["failures"], len(summary["faults"])
-        rows[result.case.label] = "".join(f"{'-' if n is None else format(n, '.4g'):>12}" for n in figures)
-    return table(rows)
+        values = (spelt(summary["values"][key]) for key in keys)
+        rows.append([*values, *("-" if n is None else format(n, ".4g") for n in figures)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)

@@ -67,7 +67,8 @@ def _describe(report: Mapping[str, Any]) -> str:
     read, used = report["rows"], report["used"]
     rows = {
         "rows": f"{read:,} read, {used:,} used, {read - used:,} dropped",
-        "transitions": f"{report['transitions']:,} in {report['pieces']:,} piece(s)",
+        "transitions": f"{report['transitions']:,}",
+        "gaps": f"{report['pieces'] - 1:,}",
         "coverage": coverage,
     }
     for name, (least, most) in report["ranges"].items():

@@ -15,6 +15,8 @@ from cqctl.learning.grid import Boxed, Floats, Record, blend
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import action_count
 
+BATCH = 32  # states
+
 
 def action_table(problem: Problem) -> Floats:
     """One row of values for each action index."""
@@ -47,11 +49,17 @@ def _one(grid: Boxed, mesh: Mesh | None, q: Floats, state: Floats) -> tuple[int,
 
 @kernel
 def _many(
-    grid: Boxed, mesh: Mesh | None, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats
+    grids: Boxed, mesh: Mesh | None, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats
 ) -> None:
-    for i in range(len(states)):
-        find(grid[0], mesh, states[i])
-        indices[i], values[i] = greedy(grid[0], q)
+    """`grids` are copies of one grid, so that as many points can be located at a time."""
+    for start in range(0, len(states), len(grids)):
+        count = min(len(grids), len(states) - start)
+        for i in range(count):
+            find(grids[i], mesh, states[start + i])
+        for i in range(count):  # only to fetch the rows: in so short a loop, the cache misses overlap
+            values[start + i] = blend(grids[i], q, 0) + blend(grids[i], q, q.shape[1] - 1)
+        for i in range(count):
+            indices[start + i], values[start + i] = greedy(grids[i], q)
 
 
 class Policy:
@@ -72,20 +80,14 @@ class Policy:
             bind(_one, *self.basis, self._q, self.state), *self.basis, self._q, self.state
         )
 
-    def one(self, state: Any) -> tuple[int, float]:
-        """The action index and V at one state."""
-        fill(self.state, state)
-        return self.decide()
-
     def many(self, states: ArrayLike) -> tuple[NDArray[np.int64], Floats]:
         """Action indices and V for states of shape (..., dimensions)."""
         points = np.require(states, np.float64, ["C", "A", "W"])
         if points.shape[-1:] != self.state.shape:
             raise ValueError(f"a state has {len(self.state)} numbers, but the shape is {points.shape}")
         indices, values = np.empty(points.shape[:-1], np.int64), np.empty(points.shape[:-1])
-        _many(
-            *self.basis, self._q, points.reshape(-1, len(self.state)), indices.reshape(-1), values.reshape(-1)
-        )
+        rows, (grid, mesh) = points.reshape(-1, len(self.state)), self.basis
+        _many(grid.repeat(BATCH), mesh, self._q, rows, indices.reshape(-1), values.reshape(-1))
         return indices, values
 
 

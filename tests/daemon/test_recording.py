@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from cqctl.analysis.table import write_csv
+from cqctl.analysis.export.recording import write_csv
 from cqctl.runtime.control_socket import ask
 from cqctl.storage import segments
 from cqctl.storage.recording import recordings

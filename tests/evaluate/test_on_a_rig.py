@@ -1,5 +1,6 @@
 """Through the daemon's two processes, on a device that has no watchdog."""
 
+import csv
 import itertools
 import json
 import os
@@ -49,7 +50,7 @@ def latch(bench):
     return json.loads((bench.state / "latch.json").read_text())
 
 
-def test_the_sides_take_turns_with_rests_and_nothing_is_kept(bench, device):
+def test_the_sides_take_turns_with_rests_and_nothing_is_learnt(bench, device):
     before = (bench.state / "checkpoint.npz").read_bytes()
     result = json.loads(cqctl("eval", bench.config, "--trials", 2, "--duration", 0.4, "--json").stdout)
     until(device.is_safe)
@@ -58,8 +59,18 @@ def test_the_sides_take_turns_with_rests_and_nothing_is_kept(bench, device):
     assert (result["complete"], result["pairs"]) == (True, 2)
     assert result["policy"]["cost"]["mean"] == pytest.approx(0.5)
     assert (result["policy"]["effort"], result["baseline"]["effort"]) == ({"u": POLICY}, {"u": BASELINE})
-    assert {path.name for path in bench.files()} == {"checkpoint.npz", "config.json"}
     assert (bench.state / "checkpoint.npz").read_bytes() == before
+
+
+def test_the_recording_shows_who_drove_and_is_not_taken_for_a_run(bench, tmp_path):
+    cqctl("run", bench.config, "--mode", "frozen", "--steps", 7)
+    cqctl("eval", bench.config, "--trials", 1, "--duration", 0.4)
+    bench("export", "-o", tmp_path / "ticks.csv")
+    rows = list(csv.DictReader((tmp_path / "ticks.csv").read_text().splitlines()))
+    begun = [(row["event"], float(row["u"])) for row in rows if "trial" in row["event"]]
+    assert begun == [("trial 1 baseline", BASELINE), ("trial 1 policy", POLICY)]
+    assert bench("replay")["ticks"] == 7
+    assert "cqctl eval" in bench("replay", "--run", 2, status=2)["error"]
 
 
 def test_a_trip_latches_and_only_arm_moves_the_rig_again(bench, device, evaluation):

@@ -6,7 +6,8 @@ import pytest
 import cqctl
 from tests.daemon import process
 from tests.tables import tables
-from tests.workbench import Workbench, preset
+from tests.train.logs import integrator, walk
+from tests.workbench import Workbench, preset, write_log
 
 
 @pytest.fixture
@@ -51,6 +52,17 @@ def test_a_policy_that_the_config_no_longer_describes_is_refused(bench, changes,
     Workbench(bench.folder, tables(**changes))
     assert key in bench("export", "-o", bench.folder / "policy.h", status=2)["error"]
     assert not (bench.folder / "policy.h").exists()
+
+
+def test_after_a_change_of_the_setpoint_the_policy_is_for_the_new_one(tmp_path):
+    objective = {"cost": "abs(x - goal)"}
+    bench = integrator(tmp_path, objective=objective, parameters={"goal": 0})
+    bench("train", write_log(tmp_path / "log.csv", walk()))
+    before = integrator(tmp_path, objective=objective, parameters={"goal": 0.5}).files()
+    bench("export", "-o", tmp_path / "policy.npz")
+    arrays = np.load(tmp_path / "policy.npz")
+    assert arrays["nodes_x"][arrays["value"].argmin()] == pytest.approx(0.5)
+    assert bench.files() == before
 
 
 def test_what_cannot_be_done_is_explained(bench):

@@ -36,7 +36,7 @@ def test_weights_are_the_gaps_between_the_sorted_fractions():
     for corner in itertools.product((0, 1), repeat=3):
         q = np.zeros((2, 2, 2, 1))
         q[corner] = 1
-        assert Policy(problem_with(axes), q).one([0.5, 0.1, 0.7])[1] == pytest.approx(walk.get(corner, 0))
+        assert Policy(problem_with(axes), q).many([0.5, 0.1, 0.7])[1] == pytest.approx(walk.get(corner, 0))
 
 
 @pytest.mark.parametrize("mirror", range(8))
@@ -66,14 +66,12 @@ def test_no_number_reads_outside_the_table():
 
 def test_the_policy_minimises_after_interpolating_and_the_first_action_wins_a_tie():
     policy = Policy(problem_with([Axis("x", 0, 1)], (1, 2, 3, 4)), np.array([[0.0, 10, 4, 4], [10, 0, 4, 4]]))
-    assert policy.one([0.5]) == (2, 4.0)
+    assert policy.many([0.5]) == (2, 4.0)
 
 
 def test_the_policy_refuses_states_and_tables_of_the_wrong_shape():
     problem = problem_with([Axis("x", 0, 1), Axis("y", 0, 1)])
     policy = Policy(problem, np.zeros((2, 2, 1)))
-    with pytest.raises(ValueError, match="2 numbers"):
-        policy.one([0.5])
     with pytest.raises(ValueError, match="2 numbers"):
         policy.many(np.zeros((4, 3)))
     with pytest.raises(ValueError, match="does not fit"):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cqctl
-from cqctl.analysis.table import write_csv
+from cqctl.analysis.export.recording import write_csv
 from cqctl.storage import checkpoint, segments
 from cqctl.storage.latch import read_latch
 

@@ -24,6 +24,7 @@ def score_type(config: Config) -> np.dtype[Any]:
     """One trial's result."""
     return np.dtype(
         [
+            ("begun", "i8"),  # ticks that the rig had run at the end of its first; 0 until then
             ("ticks", "i8"),  # 0 until the trial is over
             ("cost", "f8"),  # the mean rate
             ("lowest", "f8"),  # rate
@@ -115,7 +116,7 @@ class Examiner(Controller):
         self._baseline = make_baseline(self._config, self.signals)  # with no integral from earlier trials
         self._episodes_seen = self._counts[Count.EPISODES]
         score = self._scores[self._number]
-        score["start"] = self.signals.state
+        score["begun"], score["start"] = self._counts[Count.TICKS] + 1, self.signals.state
         score["switches"], score["recoveries"] = -self.guard.switches, -self._counts[Count.RECOVERIES]
 
     def learn(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.evaluate.examiner import Examiner
 from cqctl.analysis.evaluate.trials import Schedule
-from cqctl.config.schema import Config, Recordings
+from cqctl.analysis.replay import EVALUATION
+from cqctl.config.schema import Config
 from cqctl.control.modes import Mode
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
@@ -20,7 +22,7 @@ from cqctl.runtime.attendant import Finished
 from cqctl.runtime.clock import PlantClock
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.start import daemon
-from cqctl.runtime.supervisor import Companion
+from cqctl.runtime.supervisor import Companion, Supervisor
 from cqctl.storage.last_config import keep_config
 from cqctl.storage.latch import read_latch
 from cqctl.storage.state_dir import owning
@@ -66,13 +68,24 @@ def run_on_rig(
         raise CqctlError(
             f"the rig will not move ({latch.fault or 'it was stopped'}). Once it is safe, give --arm."
         )
-    # `replay` could not repeat these ticks.
-    unrecorded = config.model_copy(update={"recording": Recordings(enabled=False)})
-    with daemon(unrecorded, driver, folder, Mode.FROZEN, arm) as supervisor:
+    with daemon(config, driver, folder, Mode.FROZEN, arm) as supervisor:
         parts = supervisor.parts
         parts.controller = Examiner(config, parts.agent, driver, schedule, scores, parts.counters)
         # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
         standing = replace(supervisor.standing, selected=Mode(latch.selected))
         supervisor.standing = parts.controller.standing = standing
         keep_config(folder, config)
+        _record_trials(supervisor, schedule, scores)
         return supervisor.run(Extent(), companions)
+
+
+def _record_trials(supervisor: Supervisor, schedule: Schedule, scores: NDArray[Any]) -> None:
+    """The ticks are all in mode frozen, so events say who drove."""
+    waiting, note = deque(zip(schedule.trials, scores, strict=True)), supervisor.recorder.note
+
+    def note_those_begun(_records: NDArray[Any]) -> None:
+        while waiting and (after := int(waiting[0][1]["begun"])):
+            note({"kind": "trial", "after": after, **waiting.popleft()[0].description()})
+
+    note({"kind": EVALUATION, "after": 0})
+    supervisor.listeners.append(note_those_begun)

@@ -41,9 +41,7 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
         "by_ends": by_ends is not None,
         "trials": [
             {
-                "pair": trial.pair,
-                "driver": "policy" if trial.is_policy else "baseline",
-                "parameters": trial.case.parameters,
+                **trial.description(),
                 "start": dict(zip(config.state, score["start"].tolist(), strict=True)),
                 "seconds": int(score["ticks"]) * config.loop.h,
                 "cost": finite(float(cost)),

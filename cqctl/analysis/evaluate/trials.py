@@ -1,23 +1,16 @@
 """Which trials there are, and in what order."""
 
 import itertools
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from cqctl.analysis.converge import converge
-from cqctl.analysis.learnt import aim
+from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.messages import suggestion
-from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
-from cqctl.learning.agent import Agent
 from cqctl.learning.grid import Floats
 from cqctl.storage.checkpoint import Checkpoint
-from cqctl.storage.conditions import conditions_of
-from cqctl.storage.resume import restore
-
-log = logging.getLogger(__name__)
 
 HORIZONS = 5  # of 1/rho each, in a trial by default
 
@@ -33,6 +26,10 @@ class Trial:
     pair: int  # the two trials of a pair have the same start and the same case
     is_policy: bool
     case: Case
+
+    def description(self) -> dict[str, Any]:
+        driver = "policy" if self.is_policy else "baseline"
+        return {"pair": self.pair, "driver": driver, "parameters": self.case.parameters}
 
 
 @dataclass(frozen=True)
@@ -57,12 +54,6 @@ def in_pairs(cases: Sequence[Case], pairs: int) -> list[Trial]:
     return trials
 
 
-def frozen_agent(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent:
-    agent = Agent(problem_of(config, parameters), method_of(config))
-    restore(checkpoint, agent, conditions_of(config, agent.problem))
-    return agent
-
-
 def make_cases(
     config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float], sets: Mapping[str, list[float]]
 ) -> list[Case]:
@@ -72,9 +63,6 @@ def make_cases(
     cases = []
     for values in itertools.product(*sets.values()):
         changed = {**parameters, **dict(zip(sets, values, strict=True))}
-        agent = frozen_agent(config, checkpoint, changed)
-        if sets and config.learning.planning and aim(agent.problem) != aim(checkpoint.conditions.problem):
-            log.info("Planning on the learnt model for %s.", ", ".join(f"{n} = {changed[n]:g}" for n in sets))
-            converge(agent, agent.problem)
+        agent = replanned(config, checkpoint, changed) or restored(config, checkpoint, changed)
         cases.append(Case(changed, agent.q))
     return cases

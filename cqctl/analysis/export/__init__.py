@@ -1,1 +1,1 @@
-"""The learnt policy, for use without cqctl."""
+"""The learnt policy and the recordings, for use without cqctl."""

@@ -33,4 +33,4 @@ def write_npz(problem: Problem, q: Floats, learnt: Arrays, file: BinaryIO) -> No
     if "mesh" in learnt:
         basis = Basis.of(axes, learnt)
         arrays |= {"mesh_vertices": basis.vertices(), "mesh_q": learnt["q"][0, : basis.size]}
-    np.savez_compressed(file, allow_pickle=False, **arrays)
+    np.savez(file, allow_pickle=False, **arrays)

@@ -3,6 +3,9 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
 
 from cqctl.analysis.export.mesh import SortedMesh
 from cqctl.analysis.export.signals import Conditioning
@@ -33,7 +36,7 @@ def header(config: Config, table: Table, parameters: Mapping[str, float], units:
         choices=_rows(map(singles, table.actions)),
         safe=singles(action.safe for action in config.action.values()),
         code_count=table.codes.size,
-        table=_numbers(table.codes.ravel().tolist()),
+        table=_numbers(table.codes.ravel()),
         mesh=_mesh(table.mesh) if table.mesh else "",
         descend="\n    cqctl_descend(corner, weight);" if table.mesh else "",
         shift=SHIFT,
@@ -52,13 +55,13 @@ def _rows(rows: Iterator[str]) -> str:
     return "\n".join(f"    {row}," for row in rows)
 
 
-def _numbers(numbers: list[int]) -> str:
+def _numbers(numbers: NDArray[Any]) -> str:
     lines = (numbers[start : start + CODES_A_LINE] for start in range(0, len(numbers), CODES_A_LINE))
-    return _rows(",".join(map(str, line)) for line in lines)
+    return _rows(",".join(map(str, line.tolist())) for line in lines)
 
 
 def _mesh(mesh: SortedMesh) -> str:
-    return filled("mesh.h.in", count=len(mesh.keys), keys=_numbers(mesh.keys.tolist()), levels=mesh.levels)
+    return filled("mesh.h.in", count=len(mesh.keys), keys=_numbers(mesh.keys), levels=mesh.levels)
 
 
 def _facts(table: Table) -> Iterator[str]:

@@ -17,29 +17,8 @@ from cqctl.formulas import syntax
 HARMLESS = " " + string.punctuation.replace("\\", "").replace("?", "")
 INFIX = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 # The rest are in formulas.h.in, under their own names.
-IN_LIBM = {"abs": "fabs"} | {
-    name: name
-    for name in [
-        "floor",
-        "ceil",
-        "sqrt",
-        "exp",
-        "log",
-        "log10",
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "atan2",
-        "pow",
-        "hypot",
-    ]
-}
+LIBM = "floor ceil sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh atan2 pow hypot"
+IN_LIBM = {"abs": "fabs"} | {name: name for name in LIBM.split()}
 
 
 def filled(template: str, **parts: object) -> str:

@@ -87,7 +87,8 @@ def _single(numbers: Floats) -> Floats:
 
 def _encode(q: Floats) -> NDArray[np.uint16]:
     excess = q - q.min(axis=-1, keepdims=True)
-    bits = (excess / (excess.max() or 1.0)).astype(np.float32).view(np.int32)
+    excess /= excess.max() or 1.0
+    bits = excess.astype(np.float32).view(np.int32)
     return np.asarray(np.maximum(bits - ORIGIN + (1 << SHIFT - 1), 0) >> SHIFT, np.uint16)
 
 

@@ -29,7 +29,7 @@ def cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise CqctlError("--dask needs Dask: pip install 'cqctl[dask]', here and on the workers.") from None
+        raise CqctlError("--dask needs Dask: `pip install distributed`, here and on the workers.") from None
     try:
         client = Client(address, timeout=CONNECT_TIME, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -9,19 +9,10 @@ from cqctl.analysis.train.intake import Intake
 from cqctl.analysis.train.pacing import AFRESH, REBOOTED, ticks
 from cqctl.analysis.train.rows import HALTED, TIME, Log, Tally
 from cqctl.analysis.train.survey import Survey
-from cqctl.control.controller import Controller
+from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.modes import Mode, Standing
-from cqctl.driver import Action
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
-
-
-class _NoRig:
-    def start(self) -> None: ...
-    def write(self, action: Action) -> None: ...
-    def make_safe(self) -> None: ...
-    def reset(self) -> bool:
-        return False
 
 
 class Observer:
@@ -29,7 +20,7 @@ class Observer:
         loop = log.config.loop.model_copy(update={"time_field": TIME, "time_scale": 1.0})
         config, self._log, self._tally = log.config.model_copy(update={"loop": loop}), log, tally
         self._controller = Controller(
-            config, agent, _NoRig(), Standing(Mode.OBSERVE, Mode.OBSERVE), parameters
+            config, agent, NoOutputs(), Standing(Mode.OBSERVE, Mode.OBSERVE), parameters
         )
         self._delay = max(round(action.delay / loop.h) for action in config.action.values())
         self._stuck: tuple[int, float] | None = None  # a sensor's slot, and the value that it is stuck at

@@ -66,7 +66,7 @@ class Training:
             raise CqctlError("\n".join(lines))
         self.is_planning = True
         intake.drain()
-        change = converge(agent, agent.problem) if self._config.learning.planning else None
+        change = converge(agent) if self._config.learning.planning else None
         return {
             "rows": tally.read,
             "used": tally.used,

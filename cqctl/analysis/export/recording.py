@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from cqctl.control.counters import REASONS
 from cqctl.control.signals import Reading
-from cqctl.errors import CqctlError
 from cqctl.runtime.ring import MODES
 from cqctl.storage.files import replacing
 from cqctl.storage.recording import Event, Recording, require_recordings
@@ -30,7 +29,6 @@ OURS = (
     "dropped",
     "event",
 )
-BATCH = 10_000  # rows
 RUN_GAP = 10  # ticks, at least, between one run's times and the next's
 
 
@@ -42,25 +40,23 @@ def write_csv(state_dir: Path, file: Path) -> int:
     titles = ["time", *(f"{name}_" if name == "time" else name for name in theirs)]
     titles += [f"{name}_" if name in theirs else name for name in OURS]
     rows, free_from = 0, 0.0
-    try:
-        with replacing(file) as output:
-            text = io.TextIOWrapper(output, "utf-8", newline="", write_through=True)
-            writer = csv.writer(text, lineterminator="\n")
-            writer.writerow(titles)
-            for run in runs:
-                h, sources = run.config.loop.h, _user_columns(run)
-                began = max(round(run.header.started - runs[0].header.started, 3), free_from)
-                for records, ours in _batches(run):
-                    times = np.round(began + records["tick"] * h, 9)
-                    columns = [_user_values(records, sources.get(name)) for name in theirs]
-                    writer.writerows(
-                        zip(times.tolist(), *columns, *(ours[name] for name in OURS), strict=True)
-                    )
-                    rows, free_from = rows + len(records), times[-1] + RUN_GAP * h
-            text.detach()
-    except OSError as error:
-        raise CqctlError(f"{file}: {error.strerror}.") from None
+    with replacing(file) as output:
+        output.write(_lines([titles]))
+        for run in runs:
+            h, sources = run.config.loop.h, _user_columns(run)
+            began = max(round(run.header.started - runs[0].header.started, 3), free_from)
+            for records, ours in _batches(run):
+                times = np.round(began + records["tick"] * h, 9)
+                columns = [_user_values(records, sources.get(name)) for name in theirs]
+                output.write(_lines(zip(times.tolist(), *columns, *(ours[n] for n in OURS), strict=True)))
+                rows, free_from = rows + len(records), times[-1] + RUN_GAP * h
     return rows
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _user_columns(run: Recording) -> dict[str, tuple[str, str]]:
@@ -70,9 +66,7 @@ def _user_columns(run: Recording) -> dict[str, tuple[str, str]]:
         return {}
     names = dtype["signal"].names or ()
     twins = {f"field.{name}" for name in names if name not in config.signal}
-    if not any(
-        (records["reading"] == Reading.STAMPED).any() for records in itertools.islice(run.ticks(), 10)
-    ):
+    if not any((records["reading"] == Reading.STAMPED).any() for records in itertools.islice(run.ticks(), 1)):
         twins.add(f"field.{config.loop.time_field}")
     signals = {name: ("signal", name) for name in names if name not in twins}
     return signals | {name: ("action", name) for name in config.action}
@@ -93,26 +87,24 @@ def _batches(run: Recording) -> Iterator[tuple[NDArray[Any], dict[str, list[Any]
     for event in run.events():
         if words := _words(event):
             notes[max(0, event["after"] - 1)].append(words)
-    for first, block in run.blocks():
-        for at in range(0, len(block), BATCH):
-            records, numbers = block[at : at + BATCH], range(first + at, first + min(at + BATCH, len(block)))
-            yield (
-                records,
-                {
-                    "cost_rate": _cells(records["cost"]),
-                    "terminated": records["terminated"].tolist(),
-                    "truncated": (records["truncated"] | records["reset"] > records["terminated"])
-                    .astype(int)
-                    .tolist(),
-                    "run": [run.number] * len(records),
-                    "tick": records["tick"].tolist(),
-                    "lateness_us": np.round(records["lateness"].astype(float) * 1e6, 1).tolist(),
-                    "response_us": np.round(records["response"].astype(float) * 1e6, 1).tolist(),
-                    "mode": np.array(MODES)[records["mode"]].tolist(),
-                    "dropped": np.array([*REASONS, ""])[records["drop"]].tolist(),
-                    "event": [" | ".join(notes.get(number, ())) for number in numbers],
-                },
-            )
+    for first, records in run.blocks():
+        is_truncated = (records["truncated"] | records["reset"]) & (1 - records["terminated"])
+        events = [""] * len(records)
+        for number in notes.keys() & range(first, first + len(records)):
+            events[number - first] = " | ".join(notes[number])
+        ours = {
+            "cost_rate": _cells(records["cost"]),
+            "terminated": records["terminated"].tolist(),
+            "truncated": is_truncated.tolist(),
+            "run": [run.number] * len(records),
+            "tick": records["tick"].tolist(),
+            "lateness_us": np.round(records["lateness"].astype(float) * 1e6, 1).tolist(),
+            "response_us": np.round(records["response"].astype(float) * 1e6, 1).tolist(),
+            "mode": np.array(MODES, object)[records["mode"]].tolist(),
+            "dropped": np.array([*REASONS, ""], object)[records["drop"]].tolist(),
+            "event": events,
+        }
+        yield records, ours
 
 
 def _words(event: Event) -> str:
@@ -120,13 +112,22 @@ def _words(event: Event) -> str:
     if event["kind"] == "standing":
         words = f"fault: {event['fault']}" if event["fault"] else f"mode {event['mode']}"
     elif event["kind"] == "command" and event["command"] == "set":
-        words = "set " + " ".join(f"{name}={value!r}" for name, value in event["parameters"].items())
+        words = f"set {_settings(event)}"
+    elif event["kind"] == "trial":
+        words = f"trial {event['pair'] + 1} {event['driver']} {_settings(event)}"
     else:
         return ""
     # Nor may it become a cell of its own where a spreadsheet splits at semicolons.
     return " ".join(words.replace(";", ",").split())
 
 
+def _settings(event: Event) -> str:
+    return " ".join(f"{name}={value!r}" for name, value in event["parameters"].items())
+
+
 def _cells(values: NDArray[Any]) -> list[Any]:
     """An empty cell is the one spelling of NaN that every reader knows."""
-    return list(np.where(np.isfinite(values), values.astype(object), None))  # type: ignore[call-overload]
+    cells: list[Any] = values.tolist()
+    for index in np.flatnonzero(~np.isfinite(values)).tolist():
+        cells[index] = None
+    return cells
