@@ -52,7 +52,7 @@ def asking(url, pause, clients=1):
 def watched(browser, url):
     views = []
     with browser.new_context() as context, asking(url + "metrics", 0.1):
-        context.on("response", lambda response: views.append(response.ok))
+        context.on("response", lambda response: views.append("/view" in response.url))
         for _ in range(PAGES):
             (page := context.new_page()).goto(url)
             page.wait_for_selector("dd")

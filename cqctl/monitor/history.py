@@ -19,10 +19,12 @@ LARGEST = 1e150  # more counts as not measured, so that no sum overflows
 class History:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self._lows, self._highs = np.array([[[axis.low], [axis.high]] for axis in layout.axes]).swapaxes(0, 1)
         # The signals and actions, and then the cost, the mode and whether the state jumped.
         self._columns = len(layout.signals) + len(layout.actions) + 3
         self._series = [Series(self._columns, width) for width in layout.widths]
         self._visits = [np.zeros((CELLS,) * len(plane), np.int64) for plane in layout.planes]
+        self._outside = 0  # ticks
 
     def add(self, records: NDArray[Any], offset: int = 0) -> None:
         """`offset` is added to their ticks."""
@@ -31,6 +33,7 @@ class History:
             series.add(ticks, values)
         states = values[: len(layout.axes)]
         states = states[:, ~np.isnan(states).any(axis=0)]
+        self._outside += int(((states < self._lows) | (states > self._highs)).any(axis=0).sum())
         cells = [_cells(axis, row) for axis, row in zip(layout.axes, states, strict=True)]
         for plane, visits in zip(layout.planes, self._visits, strict=True):
             places = np.ravel_multi_index([cells[axis] for axis in plane], visits.shape)
@@ -60,7 +63,11 @@ class History:
         """The levels are logarithmic in the ticks spent in a cell, and 0 for none."""
         visits = self._visits[plane]
         most = int(visits.max())
-        return {"most": most, "levels": packed(levels(np.log1p(visits), 0.0, float(np.log1p(most))))}
+        return {
+            "most": most,
+            "outside": self._outside / max(1, int(visits.sum())),
+            "levels": packed(levels(np.log1p(visits), 0.0, float(np.log1p(most)))),
+        }
 
 
 def histograms(statistics: Statistics) -> dict[str, Any]:

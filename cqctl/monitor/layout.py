@@ -6,6 +6,7 @@ from typing import Any
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.control.signals import recorded_names
+from cqctl.learning.problem import Problem
 from cqctl.monitor.series import BUCKETS
 from cqctl.runtime.ring import MODES
 
@@ -15,15 +16,17 @@ LONG_SPAN = 20  # trajectories
 
 
 class Layout:
-    def __init__(self, config: Config) -> None:
-        self.h, self.axes = config.loop.h, problem_of(config).axes
+    def __init__(self, config: Config, learnt: Problem | None = None) -> None:
+        """`learnt` is that of a checkpoint, whose actions may have had other values than the config's."""
+        problem = learnt or problem_of(config)
+        self.h, self.axes = problem.h, problem.axes
         self._has_deadlines = config.loop.clock == "wall"
         # The learning curve averages over at least this long, or it would show each episode's rise and fall.
         self._smoothing = config.episode.time_limit or 2 / config.objective.rho
         signals = [name for name in recorded_names(config) if not name.startswith("field.")]
         self.signals = signals[:MOST_SIGNALS]
-        by_choice = sorted(config.action.items(), key=lambda item: len(item[1].values) == 1)
-        self.actions = {name: sorted(action.values) for name, action in by_choice[:MOST_ACTIONS]}
+        by_choice = sorted(problem.actions.items(), key=lambda item: len(item[1]) == 1)
+        self.actions = {name: sorted(values) for name, values in by_choice[:MOST_ACTIONS]}
         self.undrawn = [*signals[MOST_SIGNALS:], *(name for name, _ in by_choice[MOST_ACTIONS:])]
         # Ticks a bucket, for each span of time. The last span is the whole run.
         trail = max(1, round(HORIZONS / (config.objective.rho * self.h * BUCKETS)))

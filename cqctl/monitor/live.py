@@ -63,14 +63,15 @@ class Live:
                 if blocks := [self._waiting.popleft() for _ in range(len(self._waiting))]:
                     self._history.add(joined(blocks))
 
+    def status(self) -> dict[str, Any]:
+        return {"run": self._run, "status": self._supervisor.status()}
+
     def view(self, plane: int, held: Sequence[int], span: int) -> dict[str, Any]:
         history, spans = self._history, {span, self.layout.trail, len(self.layout.widths) - 1}
         with self._lock:
-            return {
-                "run": self._run,
+            return self.status() | {
                 "series": {index: history.series(index) for index in spans},
                 "visits": history.visits(plane),
                 "maps": self._maps.slice(plane, held),
                 "timing": histograms(self._supervisor.statistics),
-                "status": self._supervisor.status(),
             }

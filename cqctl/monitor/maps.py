@@ -32,8 +32,10 @@ class Maps:
         state = {axis.name: axis.low + shares[i] * (axis.high - axis.low) for i, axis in enumerate(axes)}
         value, action = self._policy.value(state), self._policy.act(state)
         low, high = float(value.min()), float(value.max())
+        # By rank, so that values that lie close together are still told apart.
         choices = [
-            levels(action[name], values[0], values[-1]) for name, values in self._layout.actions.items()
+            levels(np.searchsorted(values, action[name]), 0, len(values) - 1)
+            for name, values in self._layout.actions.items()
         ]
         return {
             "low": low,

@@ -8,11 +8,12 @@ from string import Template
 from typing import Any, Literal
 
 DRAWING = ("format", "colours", "plot", "maps", "charts", "summary", "controls", "dashboard")
+FEEDING = {"live": ("pace", "live"), "report": ("report",)}
 
 
 def page(source: Literal["live", "report"], data: dict[str, Any]) -> str:
-    """`source` names the script that feeds the drawing code."""
-    style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in (*DRAWING, source))
+    style = _asset("page.css")
+    script = "\n".join(_asset(f"{name}.js") for name in (*DRAWING, *FEEDING[source]))
     # Only this very style and script may run, and only the live page may connect, to its own daemon.
     rules = [
         "default-src 'none'",

@@ -39,7 +39,7 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
         raise CqctlError(f"{state_dir} holds no checkpoint and no recording. `cqctl run` makes both.")
     if checkpoint:
         refuse_conflicts(checkpoint.conditions, conditions_of(config, problem_of(config)), checkpoint.path)
-    layout = Layout(config)
+    layout = Layout(config, checkpoint.conditions.problem if checkpoint else None)
     past, (stops, side) = Past(config, layout), SLICES[len(layout.axes)]
     for run in runs:
         past.add(run)
@@ -76,8 +76,6 @@ def _learnt(checkpoint: Checkpoint | None, recent_cost: float | None) -> dict[st
     updates, coverage = 0, None
     if checkpoint:
         counters = checkpoint.arrays["counters"].view(COUNTERS)[0]
-        updates, coverage = (
-            int(counters["updates"]),
-            float(counters["coverage"]) if counters["plans"] else None,
-        )
+        updates = int(counters["updates"])
+        coverage = float(counters["coverage"]) if counters["plans"] else None
     return {"updates": updates, "learning": {"recent_cost": recent_cost, "coverage": coverage}}

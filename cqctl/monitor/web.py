@@ -1,10 +1,12 @@
-"""The HTTP side of the live page: four routes, and who may use them."""
+"""The HTTP side of the live page: its routes, and who may use them."""
 
 import contextlib
 import logging
+import os
 import re
 import socket
 import threading
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +16,7 @@ from waitress import wasyncore
 from waitress.server import create_server
 
 from cqctl.errors import CqctlError
+from cqctl.monitor import accounts
 from cqctl.monitor.live import STOPS, Live
 from cqctl.monitor.metrics import Metrics
 from cqctl.monitor.port import url
@@ -39,7 +42,7 @@ LIMITS: dict[str, Any] = {
 }
 
 
-class Guard:
+class WebsiteGuard:
     """Keeps out the other websites that are open in the user's browser."""
 
     def process_request(self, request: falcon.Request, response: falcon.Response) -> None:
@@ -50,13 +53,31 @@ class Guard:
         is_own = request.get_header("Origin") in (None, f"http://{host}")
         is_own &= request.get_header("Sec-Fetch-Site") in (None, "none", "same-origin")
         # A link to the page is harmless: the site that has it sees nothing of what opens.
-        is_link = (request.method, request.path, request.get_header("Sec-Fetch-Dest")) == (
-            "GET",
-            "/",
-            "document",
-        )
+        is_link = request.method == "GET" and request.path == "/"
+        is_link &= request.get_header("Sec-Fetch-Dest") == "document"
         if not (is_own or is_link):
             raise falcon.HTTPForbidden(description="Other websites may not use this page.")
+
+
+class AccountGuard:
+    """Keeps out the PC's other accounts. Prometheus has one of its own, so the metrics are open."""
+
+    def __init__(self, address: accounts.Address) -> None:
+        self._address = address
+        self._admitted: deque[object] = deque(maxlen=100)  # since a look-up takes milliseconds
+
+    def process_request(self, request: falcon.Request, _: falcon.Response) -> None:
+        connection = request.env[
+            "waitress.client_disconnected"
+        ]  # a method of it, unlike its port never reused
+        if request.path == "/metrics" or connection in self._admitted.copy():
+            return
+        client = request.env["REMOTE_ADDR"], int(request.env["REMOTE_PORT"])
+        if not accounts.may_command(accounts.owner(client, self._address)):
+            raise falcon.HTTPForbidden(
+                description=f"This page is for the daemon's own account, and for its group, {os.getegid()}."
+            )
+        self._admitted.append(connection)
 
 
 class Routes:
@@ -75,6 +96,9 @@ class Routes:
         if len(held) != count or not all(0 <= stop < STOPS for stop in held):
             raise falcon.HTTPInvalidParam(f"Give it {count} times, from 0 to {STOPS - 1}.", "held")
         response.media = self._live.view(plane, held, span)
+
+    def on_get_status(self, _: falcon.Request, response: falcon.Response) -> None:
+        response.media = self._live.status()
 
     def on_get_metrics(self, request: falcon.Request, response: falcon.Response) -> None:
         encode, response.content_type = choose_encoder(request.accept)
@@ -96,9 +120,11 @@ class Site:
 
     def __init__(self, listener: socket.socket, supervisor: Supervisor, name: str) -> None:
         self._listener, self._live = listener, Live(supervisor, name)
-        self._app, routes = falcon.App(middleware=[Guard()]), Routes(supervisor, self._live)
-        for path, route in {"/": "page", "/view": "view", "/metrics": "metrics", "/stop": "stop"}.items():
-            self._app.add_route(path, routes, suffix=route)
+        guards: list[Any] = [WebsiteGuard(), AccountGuard(listener.getsockname())]
+        self._app, routes = falcon.App(middleware=guards), Routes(supervisor, self._live)
+        self._app.add_route("/", routes, suffix="page")
+        for name in ("view", "status", "metrics", "stop"):
+            self._app.add_route(f"/{name}", routes, suffix=name)
         supervisor.web = url(listener)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # or each request that waits is logged
 

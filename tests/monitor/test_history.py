@@ -71,6 +71,7 @@ def test_bad_samples_are_not_drawn_and_states_outside_count_for_the_edge():
         unpacked(history.series(0)["table"])[2, 0], [-1, np.nan, 50, np.nan], equal_nan=True
     )
     assert np.argwhere(unpacked(history.visits(0)["levels"])).tolist() == [[0, CELLS // 2], [CELLS - 1, 0]]
+    assert history.visits(0)["outside"] == 0.5
 
 
 def test_a_slice_holds_the_other_axes_where_it_is_told():

@@ -5,6 +5,7 @@ import http.server
 import os
 import signal
 import threading
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -78,6 +79,17 @@ def test_it_says_when_the_daemon_hangs_or_is_gone_and_finds_the_next_one(rig, ur
     with page.expect_response(lambda response: response.url.endswith("held=40") and response.ok):
         page.locator("#sliders input:visible").fill("40")
     expect(page.locator("#follow")).not_to_be_checked()
+
+
+def test_it_draws_seldom_while_a_loop_without_priority_misses_ticks(rig, url, page):
+    page.goto(url)
+    expect(page.locator("#figures")).to_contain_text("ticks of 20 ms")
+    os.kill(rig.loop_pid, signal.SIGSTOP)
+    time.sleep(0.1)
+    os.kill(rig.loop_pid, signal.SIGCONT)
+    expect(page.locator("#sparing")).to_contain_text("no real-time priority")
+    rig("stop")
+    expect(page.locator("#mode")).to_have_text("safe")
 
 
 def test_another_website_can_neither_read_nor_stop_nor_frame_it(rig, url, page, tmp_path):

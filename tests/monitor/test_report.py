@@ -49,6 +49,16 @@ def test_the_maps_of_four_states_show_the_checkpoint_at_the_chosen_slice(rig, pa
     assert [hover(page, "#policy", across).splitlines()[1] for across in (0.2, 0.8)] == ["u 1", "u -1"]
 
 
+def test_the_policy_is_drawn_with_the_values_that_it_was_learnt_with(page, tmp_path):
+    learner = package.Learner(tables(action={"u": {"values": [0, 0.1, 100]}}), tmp_path)
+    learner.q[...] = [2, 1, 2]
+    learner.save()
+    write_report(config_of(), tmp_path, "rig", tmp_path / "edited.html")
+    page.goto((tmp_path / "edited.html").as_uri())
+    expect(page.locator("#figures")).to_contain_text("0 ticks")
+    assert hover(page, "#policy", 0.5).splitlines()[1] == "u 0.1"
+
+
 def test_names_and_causes_stay_text(page, tmp_path):
     config = config_of()
     record(tmp_path, config, range(9), [{"kind": "standing", "time": 1, "mode": "fault", "fault": MARKUP}])

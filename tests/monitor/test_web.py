@@ -1,6 +1,8 @@
+import contextlib
 import json
 import os
 import pty
+import pwd
 import signal
 import socket
 import subprocess
@@ -13,6 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from cqctl.config.reader import read_config
+from cqctl.monitor import accounts
 from cqctl.runtime.service import installation
 from tests.daemon.plants import DRIVER
 from tests.daemon.process import CQCTL, PATIENCE, Rig, cqctl, until
@@ -69,6 +72,48 @@ def test_other_websites_get_nothing(served, headers):
         status, answered, _ = request(served, *route, JSON | headers)
         assert (status, answered["Access-Control-Allow-Origin"]) == (403, None)
     assert served.status()["mode"] == "learn"
+
+
+@contextlib.contextmanager
+def connection_of(account, rig):
+    """A socket belongs to the account that made it."""
+    address = urlsplit(rig.status()["web"])
+    os.seteuid(pwd.getpwnam(account).pw_uid)
+    try:
+        theirs = socket.socket()
+    finally:
+        os.seteuid(0)
+    theirs.connect((address.hostname, address.port))
+    with contextlib.closing(HTTPConnection(address.netloc, timeout=30)) as connection:
+        connection.sock = theirs
+        yield connection
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as another account needs root")
+def test_another_account_gets_the_metrics_and_no_more(served):
+    answers = {}
+    for method, path in (("GET", "/"), ("GET", VIEW), ("POST", "/stop"), ("GET", "/metrics")):
+        with connection_of("nobody", served) as connection:
+            connection.request(method, path, headers=JSON)
+            answers[path] = connection.getresponse().status
+    assert answers == {"/": 403, VIEW: 403, "/stop": 403, "/metrics": 200}
+    assert served.status()["mode"] == "learn"
+
+
+def test_a_connection_that_has_ended_belongs_to_nobody():
+    """The kernel lists such a one as root's."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as client:
+            ends = client.getsockname(), listener.getsockname()
+            assert accounts.owner(*ends) == os.geteuid()
+        assert accounts.owner(*ends) is None
+
+
+def test_a_member_of_the_daemons_group_is_let_in(monkeypatch):
+    nobody = pwd.getpwnam("nobody")
+    assert not accounts.may_command(nobody.pw_uid)
+    monkeypatch.setattr(os, "getegid", lambda: nobody.pw_gid)
+    assert accounts.may_command(nobody.pw_uid)
 
 
 def test_a_link_and_a_tunnel_lead_to_the_page_which_cannot_be_framed(served):

@@ -111,11 +111,13 @@ class Charts {
     // An action holds until the next tick, so it is drawn in steps.
     const places = values ? [0, 1] : [0.5],
       state = this.rig.axes[index];
+    // The mean of a bucket in which an angle wraps round is on the far side of the circle.
+    const means = Array.from(mean, (y, i) => (state && wraps(state, low[i], high[i]) ? NaN : y));
     const points = (y, i) => [
-      ...(state && wraps(state, mean[i - 1], y) ? [[NaN, NaN]] : []),
+      ...(state && wraps(state, means[i - 1], y) ? [[NaN, NaN]] : []),
       ...places.map((place) => [axis.at(i + place), y]),
     ];
-    plot.line([...mean].flatMap(points), colour);
+    plot.line(means.flatMap(points), colour);
   }
 
   #drawCurve(series) {

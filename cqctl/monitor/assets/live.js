@@ -1,14 +1,16 @@
 // The live page: asks the daemon for a view a few times a second, and sends Stop.
 
-const SHORTEST_PERIOD = 300,
-  LONGEST_PERIOD = 1000,
-  PATIENCE = 2500; // ms
-const DRAWING_SHARE = 0.04; // of the time: the browser may share its PC with the loop
+const PATIENCE = 2500; // ms
 
 let wake = () => {},
-  lastAnswer = new Date(),
-  drawingTime = 0;
-const dashboard = new Dashboard(data.rig, () => wake());
+  lastAnswer = new Date();
+const pace = new Pace();
+const dashboard = new Dashboard(data.rig, drawNow);
+
+function drawNow() {
+  pace.hurry();
+  wake();
+}
 
 async function ask(path, options = {}, patience = PATIENCE) {
   const response = await fetch(path, { ...options, signal: AbortSignal.timeout(patience) });
@@ -53,22 +55,24 @@ async function refresh() {
     ["span", choice.span],
     ...choice.held.map((stop) => ["held", stop]),
   ]);
-  const view = await ask(`view?${query}`).catch(() => ({}));
+  const draws = !document.hidden && pace.takeTurn();
+  const view = await ask(draws ? `view?${query}` : "status").catch(() => ({}));
   // Another daemon has the port now. With another config, it may not know the slice that was asked for.
   if (view.code === 400 || (view.run && view.run !== data.run)) return location.reload();
   showPresence(view.code === 200);
   if (view.code !== 200) return;
   showStanding(view.status);
+  if (!draws) return;
   const began = performance.now();
-  if (!document.hidden) await dashboard.show(view, choice);
-  drawingTime = performance.now() - began;
+  await dashboard.show(view, choice);
+  pace.adapt(performance.now() - began, view.status);
+  say("sparing", pace.excuse(), { hide: true });
   dashboard.controls.follow(view.status.signals);
 }
 
-document.addEventListener("visibilitychange", () => wake());
+document.addEventListener("visibilitychange", drawNow);
 for (;;) {
-  const period = Math.min(Math.max(SHORTEST_PERIOD, drawingTime / DRAWING_SHARE), LONGEST_PERIOD);
-  const pause = new Promise((resolve) => setTimeout((wake = resolve), period));
+  const pause = new Promise((resolve) => setTimeout((wake = resolve), pace.period));
   await refresh().catch(reportError); // a picture that fails must not freeze the mode
   await pause;
 }

@@ -3,6 +3,7 @@
 const KEY_MARGIN = 66; // px
 const ALL_LEVELS = Uint8Array.from({ length: TOP + 1 }, (_, level) => level);
 const MOST_KEY_LABELS = 11;
+const NOTABLE_SHARE = 0.01; // of the time outside the grid
 
 // A scale turns a level into a number and its text, and describes the colour bar.
 function smoothScale(name, colours, read, write) {
@@ -31,12 +32,10 @@ function visitScale({ most }, h) {
 }
 
 function actionScale({ name, values }) {
-  const key = Uint8Array.from(values, (value) =>
-    Math.round((TOP * (value - values[0])) / (values.at(-1) - values[0] || 1)),
-  );
+  const key = Uint8Array.from(values, (_, rank) => Math.round((TOP * rank) / (values.length - 1 || 1)));
   const labels = values.map((value, i) => [(i + 0.5) / values.length, number(value, 4)]);
   const every = Math.ceil(values.length / MOST_KEY_LABELS),
-    read = (level) => values[key.indexOf(level)];
+    read = (level) => values[Math.round((level / TOP) * (values.length - 1))];
   return {
     name,
     colours: ACTION_COLOURS,
@@ -146,11 +145,11 @@ class Maps {
     }
     say("policy-note", `the best ${action.name}`);
     const cells = visits.levels.row();
-    const visited = percent(cells.filter(Boolean).length / cells.length);
-    say(
-      "visits-note",
-      `time spent${choice.held.length ? " in all slices" : ""}; ${visited} of the cells visited`,
-    );
+    const remark =
+      visits.outside > NOTABLE_SHARE
+        ? `${percent(visits.outside)} outside the grid`
+        : `${percent(cells.filter(Boolean).length / cells.length)} of the cells visited`;
+    say("visits-note", `time spent${choice.held.length ? " in all slices" : ""}; ${remark}`);
     if (visits.most) draw(this.visits, axes, cells, visitScale(visits, rig.h), [], [NaN]);
     else this.visits.excuse("No good sample yet.");
   }

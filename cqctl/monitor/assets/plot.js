@@ -9,6 +9,7 @@ function ticks([low, high], most) {
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step - 1e-9),
     length = Math.floor(high / step + 1e-9) - first + 1;
+  if (length < 2 && most < 6) return ticks([low, high], 6); // one label gives no scale
   return Array.from({ length }, (_, i) => (first + i) * step).map((value) => [value, number(value, 10)]);
 }
 
