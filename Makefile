@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs papers
+.PHONY: demo test lint wheel docs papers
 
 demo: .venv/installed
 	$(BIN)/cqctl demo
@@ -14,6 +14,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The wheel is built from the source archive, so both are tried.
+wheel: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --outdir dist .
+	venv=$$(mktemp -d) && trap 'rm -rf $$venv' EXIT && $(PYTHON) -m venv $$venv && \
+		$$venv/bin/pip install --quiet -c constraints.txt dist/*.whl && \
+		PATH=$$venv/bin:$$PATH XDG_CACHE_HOME=$$venv/cache .ci/smoke
 
 docs: .venv/installed-dev
 	$(BIN)/python -m docs.config_reference
