@@ -1,12 +1,15 @@
 """Writes docs/config.md from the schema: `make docs`."""
 
 import json
-from importlib.metadata import entry_points
+import typing
 from pathlib import Path
 
-from cqctl.config.drivers import GROUP
 from cqctl.config.messages import heading, model_in
 from cqctl.config.schema import Config
+from cqctl_drivers.serial_driver import SerialDriver
+from cqctl_drivers.zmq_driver import ZmqDriver
+from cqctl_sim.gym_driver import GymDriver
+from cqctl_sim.sim_driver import SimDriver
 
 PAGE = Path(__file__).with_name("config.md")
 HEAD = """\
@@ -16,21 +19,23 @@ HEAD = """\
 
 One TOML file describes a rig, in your own names and units. Times are in seconds. Unknown keys are errors.
 `cqctl init PRESET` writes a start, and `cqctl check` validates it. [Signals and expressions](signals.md)
-explains the names and the expression language.
-"""
+explains the names and the expression language."""
+DRIVERS = {"serial": SerialDriver, "zmq": ZmqDriver, "sim": SimDriver, "gym": GymDriver}
 
 
-def sections(title, model, shown):
+def keys_of(model):
     model.model_rebuild()
-    if model in shown:
-        return
-    shown.add(model)
-    yield f"## {title}\n\n{' '.join((model.__doc__ or '').split())}".strip()
-    rows = [f"| `{key}` | {default(field)} | {meaning(field)} |" for key, field in model.model_fields.items()]
-    yield "\n".join(["| Key | Default | Meaning |", "| --- | --- | --- |", *rows])
-    for key, field in model.model_fields.items():
+    return model.model_fields
+
+
+def sections(title, text, keys):
+    yield f"## {title}\n\n{one_line(text)}".strip()
+    if keys:
+        rows = [f"| `{key}` | {default(field)} | {meaning(field)} |" for key, field in keys.items()]
+        yield "\n".join(["| Key | Default | Meaning |", "| --- | --- | --- |", *rows])
+    for key, field in keys.items():
         if inner := model_in(field.annotation):
-            yield from sections(f"`[driver.{key}]`", inner, shown)
+            yield from sections(f"`driver.{key}`", inner.__doc__, keys_of(inner))
 
 
 def default(field):
@@ -41,20 +46,42 @@ def default(field):
 
 
 def meaning(field):
-    return " ".join((field.description or "").split()).replace("|", "\\|")
+    inner, words = model_in(field.annotation), choices(field.annotation)
+    text = one_line(field.description or (inner and inner.__doc__)).replace("|", "\\|")
+    return f"{', '.join(words[:-1])} or {words[-1]}. {text}" if words else text
+
+
+def choices(annotation):
+    if typing.get_origin(annotation) is typing.Literal:
+        return [f"`{json.dumps(value)}`" for value in typing.get_args(annotation)]
+    return [word for part in typing.get_args(annotation) for word in choices(part)]
+
+
+def one_line(text):
+    return " ".join((text or "").split())
+
+
+def driver_sections():
+    keys = {kind: keys_of(driver.Settings) for kind, driver in DRIVERS.items()}
+    shared = {
+        key: field for key, field in keys["serial"].items() if repr(field) == repr(keys["zmq"].get(key))
+    }
+    yield from sections('`[driver]` with `kind = "serial"` or `"zmq"`', "See [drivers](drivers.md).", shared)
+    for kind, fields in keys.items():
+        own = {key: field for key, field in fields.items() if repr(field) != repr(shared.get(key))}
+        yield from sections(f'`[driver]` with `kind = "{kind}"`', "", own)
 
 
 def page():
-    parts, shown = [HEAD.strip()], set()
-    for key, field in Config.model_fields.items():
-        if model := model_in(field.annotation):
-            parts += sections(f"`{heading(key, field)}`", model, shown)
-        else:
-            parts.append(f"## `[{key}]`\n\n{meaning(field)}")
-    for kind in ("serial", "zmq", "sim", "gym"):
-        settings = entry_points(group=GROUP)[kind].load().Settings
-        parts += sections(f'`[driver]` with `kind = "{kind}"`', settings, shown)
-    return "\n\n".join(parts) + "\n"
+    parts = [HEAD]
+    for key, field in keys_of(Config).items():
+        model, title = model_in(field.annotation), f"`{heading(key, field)}`"
+        parts += (
+            sections(title, model.__doc__, keys_of(model))
+            if model
+            else sections(title, field.description, {})
+        )
+    return "\n\n".join([*parts, *driver_sections()]) + "\n"
 
 
 if __name__ == "__main__":

@@ -215,7 +215,7 @@ class Baseline(Table):
     """Your own controller. An action that it does not drive stays at its safe value."""
 
     kind: Literal["pid", "expr"]
-    """Either kind = "pid" or kind = "expr"."""
+    """The form of your controller, such as kind = "pid"."""
     expr: Expression | None = None
     """Kind expr: the value of the only action."""
     actions: dict[Name, Expression] = Field(default_factory=dict)
@@ -308,7 +308,7 @@ class Recordings(Table):
 class Config(Table):
     loop: Loop
     driver: dict[str, Any]
-    """The link to the plant, such as kind = "serial"."""
+    """The link to the plant: kind = "serial", "zmq", "sim", "gym" or "module:Class", and that kind's keys."""
     parameters: Annotated[dict[Name, float], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
     """Named numbers for expressions. `cqctl set` changes them live."""
     signal: Annotated[dict[Name, Signal], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)

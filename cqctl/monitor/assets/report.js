@@ -1,12 +1,14 @@
 // The report: every view is in the file.
 
+const assignments = (parameters) => Object.entries(parameters).map((pair) => pair.join(" = "));
+
 const EVENT_TEXTS = {
   began: ({ run, mode }) => `Run ${run} began in mode ${mode}.`,
   standing: ({ mode, fault }) => (fault ? `Fault: ${fault}` : `Mode ${mode}.`),
-  command: ({ parameters }) =>
-    `Set ${Object.entries(parameters)
-      .map((pair) => pair.join(" = "))
-      .join(", ")}.`,
+  command: ({ parameters }) => `Set ${assignments(parameters).join(", ")}.`,
+  evaluation: () => "An evaluation began.",
+  trial: ({ pair, driver, parameters }) =>
+    `${[`Trial ${pair + 1} of the ${driver}`, ...assignments(parameters)].join(", ")}.`,
   bad_sample: ({ text }) => `Bad sample: ${text}`,
   ended: () => "The run ended.",
 };
