@@ -1,6 +1,5 @@
 """All that the pictures need of the ticks so far, in memory that does not grow."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -75,11 +74,6 @@ def histograms(statistics: Statistics) -> dict[str, Any]:
         "lateness": statistics.lateness.cumulative(per_decade=4),
         "response": statistics.response.cumulative(per_decade=4),
     }
-
-
-def joined(blocks: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Many times faster than np.concatenate, which compares the fields of every block."""
-    return np.frombuffer(b"".join(block.tobytes() for block in blocks), blocks[0].dtype)
 
 
 def _cells(axis: Axis, values: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -14,7 +14,7 @@ from cqctl.api import Policy
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.learning.agent import make_arrays
-from cqctl.monitor.history import History, histograms, joined
+from cqctl.monitor.history import History, histograms
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
 from cqctl.monitor.page import page
@@ -61,7 +61,7 @@ class Live:
         while not done.wait(PERIOD):
             with self._lock:
                 if blocks := [self._waiting.popleft() for _ in range(len(self._waiting))]:
-                    self._history.add(joined(blocks))
+                    self._history.add(np.concatenate(blocks))
 
     def status(self) -> dict[str, Any]:
         return {"run": self._run, "status": self._supervisor.status()}

@@ -2,25 +2,21 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cqctl.config.schema import Config
 from cqctl.control.counters import REASONS
 from cqctl.control.modes import Mode
 from cqctl.errors import CqctlError
-from cqctl.monitor.history import History, joined
+from cqctl.monitor.history import History
 from cqctl.monitor.layout import Layout
 from cqctl.runtime.statistics import Statistics
 from cqctl.storage.recording import Event, Recording
-from cqctl.storage.segments import Block
 
 log = logging.getLogger(__name__)
 
-BATCH = 16_384  # records: a slow rig's blocks hold one each, which NumPy would be slow on
 MOST_EVENTS = 50
 
 
@@ -48,7 +44,7 @@ class Past:
 
     def _add_ticks(self, run: Recording) -> None:
         offset = missed = None
-        for first, records in _batches(run.blocks()):
+        for first, records in run.blocks():
             start, end = int(records["tick"][0]), int(records["tick"][-1]) + 1
             if offset is None or missed is None:  # `recording.keep` may have removed the run's beginning
                 offset, missed = self._end - start, self._missed - (start - first)
@@ -73,17 +69,3 @@ class Past:
         dropped = dict(zip(map(str, REASONS), self._dropped.tolist(), strict=True))
         counts = {"runs": self._runs, "ticks": self._ticks, "missed": self._missed, "dropped": dropped}
         return self._standing | counts | self.statistics.report()
-
-
-def _batches(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Blocks that follow on from each other, joined."""
-    batch: list[NDArray[Any]] = []
-    start = end = 0
-    for first, records in blocks:
-        if batch and (first != end or end - start >= BATCH):
-            yield start, joined(batch)
-            batch = []
-        start, end = start if batch else first, first + len(records)
-        batch.append(records)
-    if batch:
-        yield start, joined(batch)
