@@ -1,5 +1,6 @@
 """All that the pictures need of the ticks so far, in memory that does not grow."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from cqctl.learning.problem import Axis
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.packing import levels, packed
-from cqctl.monitor.series import Series
+from cqctl.monitor.series import Series, as_buckets
 from cqctl.runtime.statistics import Statistics
 
 CELLS = 40  # along each axis of the map of visits
@@ -28,14 +29,15 @@ class History:
     def add(self, records: NDArray[Any], offset: int = 0) -> None:
         """`offset` is added to their ticks."""
         layout, ticks, values = self._layout, records["tick"] + offset, self._values(records)
+        buckets = as_buckets(values)
         for series in self._series:
-            series.add(ticks, values)
+            series.add(ticks, buckets)
         states = values[: len(layout.axes)]
-        states = states[:, ~np.isnan(states).any(axis=0)]
+        states = states.compress(~np.isnan(states).any(axis=0), axis=1)
         self._outside += int(((states < self._lows) | (states > self._highs)).any(axis=0).sum())
         cells = [_cells(axis, row) for axis, row in zip(layout.axes, states, strict=True)]
         for plane, visits in zip(layout.planes, self._visits, strict=True):
-            places = np.ravel_multi_index([cells[axis] for axis in plane], visits.shape)
+            places = functools.reduce(lambda slow, fast: slow * CELLS + fast, (cells[axis] for axis in plane))
             visits += np.bincount(places, minlength=visits.size).reshape(visits.shape)
 
     def _values(self, records: NDArray[Any]) -> NDArray[np.float64]:

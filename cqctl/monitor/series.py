@@ -1,5 +1,6 @@
 """Columns of numbers over time, in a fixed number of buckets that keep every spike."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,12 @@ MERGES = (np.fmin, np.fmax, np.add, np.add)
 EMPTY = np.array([np.nan, np.nan, 0, 0]).reshape(-1, 1, 1)
 
 
+def as_buckets(values: NDArray[np.float64]) -> Sequence[NDArray[Any]]:
+    """Each tick as a bucket of its own. `values` has a row for each column, and NaN for the unmeasured."""
+    known = ~np.isnan(values)
+    return values, values, np.where(known, values, 0), known.astype(float)
+
+
 class Series:
     """The latest BUCKETS buckets of `width` ticks. With no width it holds all, and widens them to do so."""
 
@@ -20,16 +27,13 @@ class Series:
         self.start = self._stop = 0  # the numbers of the first bucket, and of the one after the last
         self._cells = np.tile(EMPTY, (1, columns, BUCKETS))
 
-    def add(self, ticks: NDArray[np.int64], values: NDArray[np.float64]) -> None:
-        """`ticks` rise. `values` has a row for each column, with NaN where nothing was measured."""
+    def add(self, ticks: NDArray[np.int64], buckets: Sequence[NDArray[Any]]) -> None:
+        """`ticks` rise. `buckets` are from `as_buckets`."""
         self._make_room(int(ticks[-1]))
-        first = ticks.searchsorted(self.start * self.width)
-        slots, values = ticks[first:] // self.width - self.start, values[:, first:]
-        starts = np.flatnonzero(np.diff(slots, prepend=-1))
-        slots, known = slots[starts], ~np.isnan(values)
-        inputs = (values, values, np.where(known, values, 0), known)
-        for cells, merge, numbers in zip(self._cells, MERGES, inputs, strict=True):
-            cells[:, slots] = merge(cells[:, slots], merge.reduceat(numbers, starts, axis=1))
+        edges = ticks.searchsorted(np.arange(self.start, self._stop + 1) * self.width)
+        slots = np.flatnonzero(np.diff(edges))
+        for cells, merge, numbers in zip(self._cells, MERGES, buckets, strict=True):
+            cells[:, slots] = merge(cells[:, slots], merge.reduceat(numbers, edges[slots], axis=1))
 
     def table(self) -> NDArray[np.float64]:
         """Low, high, mean and count, by column and bucket."""

@@ -12,7 +12,7 @@ from cqctl.config.problem import problem_of
 from cqctl.monitor.history import CELLS, History
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
-from cqctl.monitor.series import BUCKETS, Series
+from cqctl.monitor.series import BUCKETS, Series, as_buckets
 from cqctl.runtime.ring import record_type
 from cqctl.runtime.statistics import Histogram
 from tests.monitor.recordings import config_of
@@ -32,7 +32,7 @@ def test_buckets_hold_what_fell_in_them_however_the_ticks_arrive(width, count, l
     series = Series(1, width)
     for part in np.split(np.arange(count), np.unique(rng.integers(0, count, 9))):
         if len(part):
-            series.add(ticks[part], values[None, part])
+            series.add(ticks[part], as_buckets(values[None, part]))
     table = series.table()[:, 0].T
     assert len(table) <= BUCKETS
     assert series.start + len(table) - 1 == ticks[-1] // series.width
