@@ -76,6 +76,21 @@ def test_it_reads_as_the_clean_file_does(way):
     assert not tally.dropped
 
 
+@pytest.mark.parametrize("style", ["%d.%m.%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H:%M:%S", "%H:%M:%S"])
+@pytest.mark.parametrize("day", [4, 12, 31])
+def test_midnight_is_no_gap(style, day):
+    began = datetime(2024, 3, day, 23, 59, 58)
+    assert read(timed(lambda time: (began + timedelta(seconds=time)).strftime(style)))[0] == read(CLEAN)[0]
+
+
+@pytest.mark.parametrize("text", ["x;u\n1.020;1,500\n", "x;u\n980;1\n1.020;1\n"])
+def test_points_that_may_mark_thousands_are_asked_about(text):
+    with pytest.raises(CqctlError, match="--decimal"):
+        read(text)
+    assert read(text, ",")[0][-1][1] == 1020
+    assert read("x;u\n22.125;100\n")[0] == [(-1, 22.125, 100)]
+
+
 def test_a_log_with_no_time_says_so_and_splits_at_a_bad_row():
     found, tally = read("x,u\n1,0\n2,0\n#N/A,0\n4,0\n5,0\n6,0\n")
     assert [advance for advance, *_ in found] == [-1, 1, 2, 1, 1]

@@ -1,6 +1,7 @@
 """Numbers and times as people and their programs write them."""
 
 import functools
+import math
 import re
 import unicodedata
 import warnings
@@ -14,19 +15,20 @@ from cqctl.errors import CqctlError
 TRUTHS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 BOOKKEEPERS = re.compile(r"\((\d.*)\)|(\d.*)-")  # negative numbers
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # a little over one, or over a thousand
+HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
 GROUPED = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 DECIMAL = re.compile(r"[-+]?[\d., ']*([.,])\d+(?:[eE][-+]?\d+)?")
 STAMP = re.compile(r"\d[-/:]\d|\d\.\d\d?\.\d")  # in a date or a time of day, and in no number
 SECONDS = re.compile(r"(.*?\d:\d\d):(\d\d(?:[.,]\d+)?)(.*)")
 STOPWATCH = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+DAY, LATE = 86400, 3600  # s; a time of day that goes back by a day less LATE has passed midnight
 
 
 class Numbers:
     """The decimal mark is the user's, or else the one that some of the file's cells show beyond doubt."""
 
-    def __init__(self, cells: Iterable[str], separator: str, mark: str | None) -> None:
-        found = (DECIMAL.fullmatch(cell.strip()) for cell in cells if not AMBIGUOUS.fullmatch(cell.strip()))
-        shown = {mark} if mark else {match[1] for match in found if match}
+    def __init__(self, columns: Iterable[Iterable[str]], separator: str, mark: str | None) -> None:
+        shown = {mark} if mark else _marks_shown([[cell.strip() for cell in c] for c in columns], separator)
         self._marks, self._is_certain = shown or {".", ","} - {separator}, mark is not None
         self._is_mixed = len(shown) > 1
         self.quick = self.read if "," in shown else float  # raises ValueError where `read` may do better
@@ -49,21 +51,48 @@ class Numbers:
         return TRUTHS[text.lower()] if text.lower() in TRUTHS else float(text.replace(",", "."))
 
 
-def seconds(stamp: str) -> float:
-    """Of a date and time. Only differences count, so day and month mixed up cost one gap at midnight."""
-    stamp = stamp.strip()
+def _marks_shown(columns: list[list[str]], separator: str) -> set[str]:
+    """Both, where there is a sign of thousands marks and none of which is which."""
+    cells = [cell for column in columns for cell in column]
+    found = (DECIMAL.fullmatch(cell) for cell in cells if not AMBIGUOUS.fullmatch(cell))
+    if shown := {match[1] for match in found if match}:
+        return shown
+    has_both = len({match[1] for match in map(AMBIGUOUS.fullmatch, cells) if match}) > 1
+    passes_1000 = any(any(map(HUNDREDS.fullmatch, c)) and any(map(AMBIGUOUS.fullmatch, c)) for c in columns)
+    return {".", ","} if separator != "," and (has_both or passes_1000) else set()
+
+
+class Stamps:
+    """Dates and times as seconds, of which only the differences count."""
+
+    def __init__(self) -> None:
+        self._last, self._seconds, self._shift = "", math.nan, 0.0
+
+    def read(self, cell: str) -> float:
+        stamp = cell.strip()
+        now = _seconds(stamp, False)
+        if abs(jump := now - self._seconds) > DAY / 2:
+            # Midnight shows whether the day or the month comes first, and turns a time of day back to 0.
+            step = min(jump, _seconds(stamp, True) - _seconds(self._last, True), key=abs)
+            is_midnight = -DAY < step < LATE - DAY and STOPWATCH.fullmatch(stamp)
+            self._shift += (step + DAY if is_midnight else step) - jump
+        self._last, self._seconds = stamp, now
+        return now + self._shift
+
+
+def _seconds(stamp: str, day_first: bool) -> float:
     if match := STOPWATCH.fullmatch(stamp):
         return 3600 * int(match[1] or 0) + 60 * int(match[2]) + float(match[3].replace(",", "."))
     if match := SECONDS.fullmatch(stamp):
-        return _minute(f"{match[1]}:00{match[3]}") + float(match[2].replace(",", "."))
-    return _minute(stamp)
+        return _minute(f"{match[1]}:00{match[3]}", day_first) + float(match[2].replace(",", "."))
+    return _minute(stamp, day_first)
 
 
 @functools.lru_cache(maxsize=16)  # the parser takes ten times as long as all else in a row
-def _minute(stamp: str) -> float:
+def _minute(stamp: str, day_first: bool) -> float:
     try:
         with warnings.catch_warnings(action="ignore"):  # of a zone's name that it does not know
-            moment = parser.parse(stamp, default=datetime(2000, 1, 1))
+            moment = parser.parse(stamp, default=datetime(2000, 1, 1), dayfirst=day_first)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except ArithmeticError:
         raise ValueError(stamp) from None

@@ -44,9 +44,7 @@ def read_csv(name: str, file: TextIO, needs: Needs, decimal: str | None, tally: 
         raise CqctlError(f"{name}: {error}") from None
     first = [row for line in head[at + 1 :] if "".join(row := _split(line, separator)).strip()]
     numeric = columns.indices | ({} if clock is None else {TIME: clock})
-    numbers = cells.Numbers(
-        (cell for i in numeric.values() for cell in _column(first, i)), separator, decimal
-    )
+    numbers = cells.Numbers((_column(first, i) for i in numeric.values()), separator, decimal)
     table = _Table(name, titles, first, numbers, tally)
     table.readers |= {key: (index, numbers.quick) for key, index in numeric.items()}
     for key, index in flags.items():
@@ -59,7 +57,7 @@ def read_csv(name: str, file: TextIO, needs: Needs, decimal: str | None, tally: 
         scale = needs.config.loop.h
         tally.notes.append(f"{name} has no time column, so its rows are taken to be h = {scale:g} s apart.")
     elif any(map(cells.STAMP.search, _column(first[:10], clock))):
-        scale, table.readers[TIME] = 1.0, (clock, cells.seconds)
+        scale, table.readers[TIME] = 1.0, (clock, cells.Stamps().read)
     else:
         scale = _time_unit(titles.titles[clock]) or needs.config.loop.time_scale
     return Log(

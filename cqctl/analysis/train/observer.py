@@ -14,6 +14,8 @@ from cqctl.control.modes import Mode, Standing
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 
+SURVEYED = 8192  # ticks at a time
+
 
 class Observer:
     def __init__(self, log: Log, agent: Agent, parameters: Mapping[str, float], tally: Tally) -> None:
@@ -38,7 +40,6 @@ class Observer:
                 survey.add(np.hstack([np.frombuffer(bytes(states)).reshape(len(actions), -1), actions]))
             states.clear()
             actions.clear()
-            intake.attend()
 
         for advance, place, sample, rows in ticks(self._log, tally):
             index += max(advance, 1)
@@ -52,7 +53,7 @@ class Observer:
                 known_from = index + self._delay  # until then, actions from before the gap are in force
                 if advance <= AFRESH or is_idle:
                     self._cut(counters=advance == REBOOTED)
-            was_faulty = controller.standing.mode is Mode.FAULT
+            was_faulty = controller.standing.fault is not None
             controller.act(index, sample, index < known_from)
             is_over = values[success] > 0 or values[failure] > 0
             may_be_reset, was_over = was_over and not is_over, is_over and not controller.episodes.jumps
@@ -70,11 +71,14 @@ class Observer:
                 tally.used += rows
                 states += state
                 actions.append(controller.action)
-                if len(actions) == intake.batch:
-                    pass_on()
-            if controller.standing.mode is Mode.FAULT:
+                if len(actions) % intake.batch == 0:
+                    intake.attend()
+                    if len(actions) >= SURVEYED:
+                        pass_on()
+            if controller.standing.fault is not None:
                 self._arm()
         pass_on()
+        intake.attend()
 
     def _cut(self, counters: bool) -> None:
         self._controller.signals.restart(counters=counters)

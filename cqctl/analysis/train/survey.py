@@ -35,8 +35,6 @@ class Survey:
         self.ticks = self.ticks_on_values = 0
 
     def add(self, rows: Floats) -> None:
-        if not len(rows):
-            return
         self.ticks += len(rows)
         self._least, self._most = np.minimum(self._least, rows.min(0)), np.maximum(self._most, rows.max(0))
         scaled = ((rows - self._low) / self._span).clip(-1e6, 1e6)
