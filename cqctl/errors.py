@@ -1,5 +1,7 @@
 """Errors meant for the user: each names the place, the cause and the way out."""
 
+import traceback
+
 
 class CqctlError(Exception):
     """The command failed. It is shown without a traceback."""
@@ -15,3 +17,11 @@ class ConfigError(CqctlError):
 
 class DriverError(CqctlError):
     """The plant cannot be reached, or is not what the config describes."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an error that may come from a user's own driver."""
+    if isinstance(error, CqctlError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error!s:.500} (in {place.name}, {place.filename}:{place.lineno})"

@@ -11,17 +11,20 @@ from typing import Any
 
 import click
 
-from cqctl.analysis import probe_pulses
-from cqctl.analysis.probe import Exchange, Findings, Spread, listen
-from cqctl.analysis.probe_response import Response
+from cqctl.analysis.probe.listening import Exchange, Findings, Spread, listen
+from cqctl.analysis.probe.pulses import Pulses, send_pulses, values_to_try
+from cqctl.analysis.probe.response import Response
 from cqctl.cli.options import rig_options, show, table
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.driver import BadSample, Driver
+from cqctl.errors import CqctlError, describe
 from cqctl.storage.state_dir import owning
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
+DIRECTIONS = {1: "raises {}", -1: "lowers {}", 0: "moves {} either way, depending on the state"}
+STOPS = {True: "the stop works", False: "THE STOP DOES NOT WORK", None: "the stop is unproven"}
 
 
 @click.command()
@@ -40,8 +43,8 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
     seconds = pulse_time or max(0.2, 10 * config.loop.h)
     if pulse and not yes:
         click.confirm(_warning(config, seconds), abort=True, err=True)
-    pulses = probe_pulses.Pulses()
-    with contextlib.ExitStack() as stack:
+    pulses = Pulses()
+    with _explained(), contextlib.ExitStack() as stack:
         if state_dir.is_dir():
             stack.enter_context(owning(state_dir, patience=0.0))
         driver.attach()
@@ -55,7 +58,7 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
         if pulse and findings.problems:
             findings.notes.append("No pulse was sent: mend the problems first.")
         elif pulse:
-            pulses = probe_pulses.pulse(config, driver, seconds)
+            pulses = send_pulses(config, driver, seconds)
     findings.problems += pulses.problems
     show(_as_json(findings, pulses.responses), _as_text(config, findings, pulses.responses))
     click.get_current_context().exit(int(bool(findings.problems)))
@@ -63,13 +66,21 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
 
 def _warning(config: Config, seconds: float) -> str:
     actions = "; ".join(
-        f"{name} = {', '.join(f'{value:g}' for value in probe_pulses.values_to_try(actuator))}"
+        f"{name} = {', '.join(f'{value:g}' for value in values_to_try(actuator))}"
         for name, actuator in config.action.items()
     )
     limit = (
         f"It stops if {config.limits.trip}." if config.limits.trip else "There is no limits.trip to stop it."
     )
     return f"The rig will move, for {seconds:g} s with each of {actions}. {limit} Is it clear to move?"
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a user's own driver may raise anything
+        raise (error if isinstance(error, CqctlError) else CqctlError(describe(error))) from None
 
 
 @contextlib.contextmanager
@@ -89,8 +100,9 @@ def _guarded(driver: Driver[Any]) -> Iterator[None]:
     word = b"done"
     try:
         yield
-    except KeyboardInterrupt:
-        word = b""  # it may have cut our own stop short
+    except BaseException as error:
+        if not isinstance(error, CqctlError):
+            word = b""  # it may have cut our own stop short
         raise
     finally:
         os.write(alive, word)
@@ -169,10 +181,11 @@ def _spread_text(spread: Spread) -> str:
 def _response_text(config: Config, name: str, response: Response) -> str:
     if response.delay is None:
         return "no response"
-    parts = [f"{'raises' if sign > 0 else 'lowers'} {state}" for state, sign in response.directions.items()]
-    dead = ", ".join(f"{value:g}" for value in response.dead_zone)
-    parts.append(f"dead zone: {dead} did nothing" if dead else "no dead zone")
+    parts = [DIRECTIONS[sign].format(state) for state, sign in response.directions.items()]
+    if response.dead_zone is not None:
+        dead = ", ".join(f"{value:g}" for value in response.dead_zone)
+        parts.append(f"dead zone: {dead} did nothing" if dead else "no dead zone")
     differs = abs(response.delay - config.action[name].delay) > config.loop.h / 2
     parts.append(f"delay {response.delay:g} s" + differs * f" (action.{name}.delay differs)")
-    parts.append("the stop works" if response.stops else "THE STOP DOES NOT WORK")
+    parts.append(STOPS[response.stops])
     return "; ".join(parts)

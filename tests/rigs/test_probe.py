@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from cqctl.analysis import probe_pulses
+from cqctl.analysis.probe.pulses import send_pulses
+from cqctl.analysis.probe.response import Response
 from cqctl.config.catalogue import preset
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_tables, validate
@@ -18,12 +19,12 @@ ENCODER = {"resolution": {"angle": 0.00153398}}
 DERIVED = {"signal": {"speed": {"derivative_of": "angle"}}}
 
 
-def pulse(plant, imperfections=None, spoil=lambda driver: None, ticks=10, **changes):
-    changes |= {"loop": {"clock": "plant"}, "driver": {"imperfections": imperfections or {}}}
+def pulse(plant, imperfections=None, spoil=lambda driver: None, seed=0, **changes):
+    changes |= {"loop": {"clock": "plant", "seed": seed}, "driver": {"imperfections": imperfections or {}}}
     config = validate(merged(read_tables(preset(plant)), changes))
     driver = make_driver(config)
     spoil(driver)
-    return probe_pulses.pulse(config, driver, ticks * config.loop.h)
+    return send_pulses(config, driver, 10 * config.loop.h)
 
 
 @pytest.mark.parametrize("delay", [0, 0.02, 0.06])
@@ -48,6 +49,20 @@ def test_a_dead_zone_and_a_reversed_sensor_show():
 def test_a_lagging_heater_is_not_blamed_for_its_lag():
     result = pulse("heater", {"noise": {"temperature": 0.02, "element": 0.02}})
     assert result.responses["power"].directions["element"] == 1
+    assert result.problems == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_effect_that_turns_with_the_state_is_given_no_direction(seed):
+    result = pulse("oscillator", seed=seed)
+    assert result.responses["u"] == Response({"y1": 0, "y2": 0}, delay=0, dead_zone=None, stops=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cart_that_swings_its_pole_and_hits_its_stops_is_understood(seed):
+    result = pulse("cartpole", seed=seed, limits=None)
+    response = result.responses["force"]
+    assert (response.directions["velocity"], response.delay, response.dead_zone) == (1, 0, [])
     assert result.problems == []
 
 
@@ -93,6 +108,19 @@ def test_a_probe_shows_bytes_beside_values_and_sends_no_action(rig, tmp_path):
     assert result.returncode == 0
     assert r"sent b'e\r'  got b'200 -7\r\n'  ->  left=200 right=-7" in result.stdout
     assert set(standin.heard) == {b"e"}
+
+
+def test_a_fault_in_the_users_driver_is_named_without_a_traceback(rig, tmp_path):
+    source = "from cqctl.driver import Driver\nclass Daq(Driver):\n read = write = lambda *_: volts"
+    (tmp_path / "mydaq.py").write_text(source)
+    assert "mydaq.py:3" in rig.configure(driver={"kind": "mydaq:Daq"})("probe", status=1)["error"]
+
+
+def test_a_wrong_address_for_actions_is_a_problem(rig, tmp_path):
+    standin, tables = twelve.lekiwi(twelve.Motor(), tmp_path)
+    tables["driver"]["action_connect"] += "-typo"
+    with standin:
+        assert "actions-typo" in rig.configure(**tables)("probe", status=1)["problems"][0]
 
 
 def test_two_slow_polls_fail_with_the_h_that_is_possible(rig, tmp_path):

@@ -21,7 +21,8 @@ from cqctl_drivers.link_driver import LinkDriver
 FEWEST, MOST = 5, 200  # reads
 LISTEN_TIME = 1.0  # s
 SHOWN = 3  # exchanges
-JITTER = 0.95  # a stream whose period is h must pass
+JITTER = 0.97  # a stream whose period is h must pass
+OVERHANG = 0.05  # of a range: a state that far outside it may be noise, or a rig at rest on its stop
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def listen(config: Config, driver: Driver[Any]) -> Findings:
     findings = Findings(exchanges[:SHOWN])
     findings.fields = {name: _spread([s[name] for s in samples if name in s]) for name in samples[0]}
     _condition(config, exchanges, findings)
+    if isinstance(driver, LinkDriver) and (obstacle := driver.link.obstacle()):
+        findings.problems.append(obstacle)
     _time(config, driver, [exchange.seconds for exchange in good[1:] or good], findings)
     return findings
 
@@ -122,7 +125,8 @@ def _condition(config: Config, exchanges: list[Exchange], findings: Findings) ->
     if trip := crossed_limit(config, signals, "trip"):
         findings.problems.append(f"The rig is already past {trip}.")
     for name, state in config.state.items():
-        if name in findings.signals and not state.range[0] <= findings.signals[name].last <= state.range[1]:
+        (low, high), seen = state.range, findings.signals.get(name)
+        if seen and max(low - seen.last, seen.last - high) > OVERHANG * (high - low):
             findings.notes.append(
                 f"{name} is outside state.{name}.range = {state.range}; are the units right?"
             )
@@ -142,10 +146,11 @@ def _time(config: Config, driver: Driver[Any], seconds: list[float], findings: F
     findings.streams = bool(dialogue and dialogue.streams)
     if findings.streams:
         shortest = JITTER * median
+        findings.shortest_h = float(f"{median:.2g}")
     else:
         shortest = high * max(1 / READ_SHARE, dialogue.busy_share if dialogue else 1.0)
     unit = 10 ** (math.floor(math.log10(shortest)) - 1)
-    findings.shortest_h = float(f"{math.ceil(shortest / unit) * unit:.2g}")
+    findings.shortest_h = max(findings.shortest_h, float(f"{math.ceil(shortest / unit) * unit:.2g}"))
     if config.loop.clock == "wall" and shortest > config.loop.h:
         findings.problems.append(
             f"A sample takes {1000 * median:.3g} ms, too long for loop.h = {config.loop.h:g}. "

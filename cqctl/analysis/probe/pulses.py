@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.analysis.probe import crossed_limit
-from cqctl.analysis.probe_response import Response, Trace, identify
+from cqctl.analysis.probe.listening import crossed_limit
+from cqctl.analysis.probe.response import Response, Trace, identify
 from cqctl.config.schema import Actuator, Config
 from cqctl.config.timing import timing
 from cqctl.control.guard import Guard
@@ -35,7 +35,7 @@ def values_to_try(actuator: Actuator) -> list[float]:
     return values if len(values) <= MOST_VALUES else values[:half] + values[-half:]
 
 
-def pulse(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
+def send_pulses(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
     """The driver is open, and is left safe."""
     pulser, result = _Pulser(config, driver, max(1, round(seconds / config.loop.h))), Pulses()
     try:
@@ -48,7 +48,12 @@ def pulse(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
     for name, response in result.responses.items():
         if not response.directions:
             result.problems.append(
-                f"No state responded to {name}. Check its power and driver.action, or lengthen --pulse-time."
+                f"No state responded to {name}. Check its power and driver.action, start the rig at rest, "
+                "or lengthen --pulse-time."
+            )
+        elif response.stops is None:
+            result.problems.append(
+                f"It is unproven that {name} stops. Start the rig at rest, or lengthen --pulse-time."
             )
     return result
 
@@ -69,7 +74,10 @@ class _Pulser:
         for value in values_to_try(actuator):
             self._drive(trace, name, value)
             self._rest(trace, value - actuator.safe)
+            began = time.monotonic()
             response = responses[name] = identify(trace, actuator.safe, config.loop.h, self._ticks)
+            if config.loop.clock == "wall":  # the rig was not silent; we were not listening
+                self._health.forgive(self._time + time.monotonic() - began)
             if response.stops is False:
                 raise Fault(
                     f"the rig went on as if driven after the stop of {name} = {value:g}. Cut its power, then "

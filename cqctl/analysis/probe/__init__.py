@@ -1,0 +1,1 @@
+"""`cqctl probe`: test the wiring of a rig before it is controlled."""
