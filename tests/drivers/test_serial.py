@@ -59,9 +59,10 @@ def test_on_the_plants_clock_no_line_is_skipped(device):
         assert [read(driver)["n"] for _ in range(3)] == [1, 2, 3]
 
 
-def test_an_episodes_end_is_not_overtaken(device):
+@pytest.mark.parametrize("others", [1, 100])
+def test_an_episodes_end_is_not_overtaken(device, others):
     with connect(device, STREAM, fields=["x", "terminated"]) as driver:
-        device.deliver(b"1,0\n9,1\n0,0\n")
+        device.deliver(b"1,0\n" * others + b"9,1\n" + b"0,0\n" * others)
         assert read(driver) == {"x": 9, "terminated": 1}
 
 

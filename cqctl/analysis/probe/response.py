@@ -92,7 +92,7 @@ def identify(trace: Trace, safe: float, h: float, pulse_ticks: int) -> Response:
     states, (action, trial, stopped) = rows[:, :-3], rows[:, -3:].T
     tried = [value for value in dict.fromkeys(trial.tolist()) if value]
     during = trial[:, None] == tried
-    sent, held = action[:, None] * during, np.where(stopped > 0, trial, action).reshape(-1, 1) * during
+    sent, held = action[:, None] * during, (action + stopped * trial)[:, None] * during
     rough, smooth = (Features(states, trace.periods, has_stops) for has_stops in (True, False))
     found = {}
     for state, name in enumerate(trace.names):

@@ -10,7 +10,7 @@ KeyT = TypeVar("KeyT")
 
 MOST_NAMES = 1000
 PADDING = b"\0 \t\r\n"
-PAIR = re.compile(r"(?<![\w.])([^\W\d][\w.]*) *[:=] *([+-]?\d+,\d+|[^\s,;>]+)")
+PAIR = re.compile(r"(?<![\w.])([^\W\d][\w.]*+) *+[:=] *+([+-]?\d++,\d+|[^\s,;>]+)")
 COMMA_NUMBER = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
 AMBIGUOUS = 'may have decimal commas; set driver.decimal = "," if so, and "." if not'
 
@@ -35,6 +35,8 @@ class TextDecoder(Decoder):
             text = text.replace(",", ".")
         if ":" in text or "=" in text:
             named = self._name_values(PAIR.findall(text))
+            if named.keys() >= self.needed and not self._parts:
+                return named
             if text.startswith(">") or not self.needed.isdisjoint(named):
                 return self._gather(named)
             if not text.lstrip("+-.")[:1].isdigit():  # else it is a column, such as a time of day

@@ -12,7 +12,7 @@ from cqctl_drivers.dialogues.dialogue import Script
 from cqctl_drivers.dialogues.scripted import Scripted
 from cqctl_drivers.links.link import OVERSIZED, Link
 
-FIRST, LAST = 4, 64  # of a backlog, only the ends are parsed: a header, and the newest
+FIRST, LAST = 4, 64  # of a backlog, only these are parsed, unless it may hold an episode's end
 FLOOD_TIME = 0.05  # s
 CONNECT_TIME = 1.0  # s that samples wait for the way for actions to open; mode observe does without
 ECHOES = 4  # recent actions whose acknowledgements may be on their way
@@ -110,10 +110,16 @@ class Stream(Scripted):
         self._parse(self._trim(messages))
 
     def _trim(self, messages: list[bytes]) -> list[bytes]:
-        if oversized := messages[FIRST:-LAST].count(OVERSIZED):
+        if len(messages) <= FIRST + LAST:
+            return messages
+        middle = messages[FIRST:-LAST]
+        names = b" ".join([*middle, *map(str.encode, self._decoder.fields)])
+        if any(end.encode() in names for end in ENDS):
+            self._parse(messages[:-LAST])
+            return messages[-LAST:]
+        if oversized := middle.count(OVERSIZED):
             self.discarded[Drop.OVERSIZED] += oversized
-        del messages[FIRST:-LAST]
-        return messages
+        return messages[:FIRST] + messages[-LAST:]
 
     def _parse(self, messages: list[bytes]) -> None:
         for message in messages:

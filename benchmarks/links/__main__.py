@@ -1,0 +1,27 @@
+"""python -m benchmarks.links [rates] [highest] [exchange] [dialogues] [codecs] [commands] [tclab]"""
+
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.links.codecs import codecs
+from benchmarks.links.exchange import dialogues, exchange
+from benchmarks.links.served import commands, highest, rates
+from tests.daemon.process import Rig
+from tests.rigs.tclab_model import errors_after
+
+
+def tclab(folder):
+    """One of the preset's powers happens to hold 45 °C, so the other setpoints are the harder test."""
+    for seed, setpoint in enumerate([45, 45, 45, 45, 38, 50, 62]):
+        errors = errors_after(Rig(Path(tempfile.mkdtemp(dir=folder))), 2, seed, setpoint)
+        mean, worst = statistics.mean(errors), max(map(abs, errors))
+        print(f"TCLab at {setpoint} °C, seed {seed}: mean error {mean:+.2f} K, worst {worst:.2f} K")
+
+
+PARTS = {part.__name__: part for part in (rates, highest, exchange, dialogues, codecs, commands, tclab)}
+
+with tempfile.TemporaryDirectory() as scratch:
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name](scratch)

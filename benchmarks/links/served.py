@@ -1,0 +1,82 @@
+"""The real daemon, learning, planning and recording, against `cqctl sim serve` in another process."""
+
+import contextlib
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.pacers import empty_loop
+from tests.daemon.process import CQCTL, Rig
+from tests.rigs.standins import running
+
+RATE, ROUNDS, SECONDS = 2000, 3, 5  # Hz
+HIGHER = (4000, 6000, 8000)  # Hz
+HELD = 0.01  # the share of ticks that may be lost at the highest rate
+
+
+@contextlib.contextmanager
+def served(folder, link, rate):
+    """A new rig, configured for a served oscillator."""
+    where = {
+        "pty": ["--serial"],
+        "ipc": ["--zmq", f"ipc://{folder}/rig"],
+        "tcp": ["--zmq", "tcp://127.0.0.1:*"],
+    }
+    with running(CQCTL, "sim", "serve", "oscillator", *where[link], "--json") as server:
+        place = json.loads(server.stdout.readline())
+        driver = (
+            {"kind": "serial", "port": place["port"]}
+            if link == "pty"
+            else {"kind": "zmq", "connect": place["endpoint"]}
+        )
+        yield Rig(Path(tempfile.mkdtemp(dir=folder))).configure(
+            {},
+            loop={"h": 1 / rate},
+            driver=driver,
+            state={"x": None, "y1": {"range": [0, 1]}, "y2": {"range": [0, 1]}},
+            objective={"rho": 5, "cost": None},
+            learning=None,
+        )
+
+
+def lost_share(folder, link, rate, seconds):
+    """Of ticks that were missed or had no fresh sample; and what the loop was granted."""
+    with served(folder, link, rate) as rig:
+        status = rig("run", "--duration", seconds, status=None)
+    lost = (status["missed"] + sum(status["dropped"].values())) / (seconds * rate)
+    return 1.0 if status["fault"] else lost, status["realtime"]
+
+
+def rates(folder):
+    shares = {"pty": [], "ipc": [], "empty loop": []}
+    for _ in range(ROUNDS):
+        for link in ("pty", "ipc"):
+            lost, granted = lost_share(folder, link, RATE, SECONDS)
+            shares[link].append(lost)
+        shares["empty loop"].append(empty_loop(1 / RATE, SECONDS, granted | {"fifo": False}))
+    for name, each in shares.items():
+        print(f"{name} at {RATE} Hz: {', '.join(f'{share:.2%}' for share in each)} of ticks lost")
+
+
+def highest(folder):
+    for link in ("pty", "ipc", "tcp"):
+        for rate in HIGHER:
+            lost, _ = lost_share(folder, link, rate, 2)
+            print(f"{link} at {rate} Hz: {lost:.2%} of ticks lost")
+            if lost > HELD:
+                break
+
+
+def commands(folder):
+    for link in ("pty", "ipc"):
+        rounds = []
+        for _ in range(ROUNDS):
+            began = time.perf_counter()
+            with served(folder, link, 100) as rig:
+                listening = time.perf_counter()
+                rig("probe")
+                rounds.append((listening - began, time.perf_counter() - listening))
+        serve, probe = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{link}: `sim serve` listens after {serve:.2f} s; `probe` takes {probe:.2f} s")
