@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 import cqctl
+from cqctl.analysis.solve.diagonals import Diagonals
+from cqctl.analysis.solve.links import Links
+from cqctl.analysis.solve.sweeps import apply
 from cqctl.config.reader import read_config
+from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.grid import make_grid
+from cqctl.learning.problem import Axis
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.state_dir import owning
 from cqctl_sim import scores
@@ -149,6 +155,23 @@ def test_the_planner_goes_on_from_a_solution_and_does_not_spoil_it(tmp_path, mas
         index = learner.step(state, 0.05 * (state[0] ** 2 + 0.1 * state[1] ** 2))
         learner.think()
         assert step % 10 or scores.score(plant, learner.policy().act, 0.05) == 100
+
+
+def test_other_diagonals_leave_each_successor_where_it_was():
+    axes, rng = (
+        (Axis("x", -1, 2), Axis("angle", 0, 6, periodic=True), Axis("y", 0, 1)),
+        np.random.default_rng(0),
+    )
+    basis = Basis(make_grid(axes, (5, 6, 4)))
+    corners, weights = basis.simplices(rng.uniform(-2, 7, (basis.size, 2, 3, 3)) * [0.3, 1, 0.2])
+    weights *= rng.choice([0, 0.3], (basis.size, 2, 3, 1))
+    links = Links(corners.reshape(-1, 2, 12), weights.reshape(-1, 2, 12), np.zeros((basis.size, 2)))
+    x, angle, y = basis.vertices().T
+    separable = 1 + x**2 + np.sin(angle) + 5 * y  # so every diagonal interpolates it alike
+    before = corners.copy(), apply(links, separable)
+    Diagonals(basis.grid, links).suit(rng.random(basis.size))
+    assert (corners != before[0]).mean() > 0.3
+    assert apply(links, separable) == pytest.approx(before[1])
 
 
 def test_a_solved_cart_pole_is_balanced_as_a_planned_one_is(tmp_path):

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from cqctl.config.problem import memory_limit
 from cqctl.errors import CqctlError
-from cqctl.jit import kernel
+from cqctl.jit import inlined, kernel
 from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.adaptive.mesh import Mesh, find
 from cqctl.learning.counters import COUNTERS, end_value
-from cqctl.learning.grid import Boxed, Floats, locate_mirrored
+from cqctl.learning.grid import Boxed, Floats, Record
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import action_count
 
@@ -42,27 +42,22 @@ class Links(NamedTuple):
     costs: Floats  # these hold the value of an end
 
 
+@inlined
+def store(grid: Record, links: Links, point: int, action: int, first: int, onward: float) -> None:
+    """The located simplex, from the column `first` on."""
+    for i in range(grid.dims + 1):
+        links.corners[point, action, first + i] = grid.corner[i]
+        links.weights[point, action, first + i] = onward * grid.weight[i]
+
+
 @kernel
 def _connect(
-    grids: Boxed,
-    mesh: Mesh | None,
-    successors: Floats,
-    mirrors: NDArray[np.uint8],
-    onward: Floats,
-    links: Links,
-    first: int,
+    grids: Boxed, mesh: Mesh | None, successors: Floats, onward: Floats, links: Links, first: int
 ) -> None:
-    """Store each successor's simplex, from the column `first` on."""
-    grid = grids[0]
-    for row in range(len(successors)):
+    for point in range(len(successors)):
         for action in range(successors.shape[1]):
-            if mesh is not None:
-                find(grid, mesh, successors[row, action])
-            else:
-                locate_mirrored(grid, successors[row, action], mirrors[row])
-            for i in range(grid.dims + 1):
-                links.corners[row, action, first + i] = grid.corner[i]
-                links.weights[row, action, first + i] = onward[row, action] * grid.weight[i]
+            find(grids[0], mesh, successors[point, action])
+            store(grids[0], links, point, action, first, onward[point, action])
 
 
 class Linker:
@@ -82,13 +77,11 @@ class Linker:
         """No value lies outside it."""
         return min(self.counters["low"], self.failure), max(self.counters["high"], self.failure)
 
-    def link(self, basis: Basis, points: Floats, mirrors: NDArray[np.uint8] | None = None) -> Links:
-        """`mirrors` says for each point along which diagonal the cells of its successors are cut."""
+    def link(self, basis: Basis, points: Floats) -> Links:
         shape, width = (len(points), action_count(self.problem)), basis.dims + 1
         wide = (*shape, self.samples * width)
         _refuse_unless_it_fits(12 * math.prod(wide) + 32 * math.prod(shape))
         links, ends = Links(np.empty(wide, np.uint32), np.empty(wide), np.zeros(shape)), []
-        mirrors = np.zeros(len(points), np.uint8) if mirrors is None else mirrors
         size = max(1, CHUNK // shape[1])
         for start in range(0, len(points), size):
             rows = slice(start, start + size)
@@ -98,7 +91,7 @@ class Linker:
                 outcome = self.outcome(points[rows])
                 share, successors = outcome.discounts / self.samples, np.ascontiguousarray(outcome.successors)
                 onward = share * (1 - outcome.fails - outcome.succeeds)
-                _connect(*basis, successors, mirrors[rows], onward, part, sample * width)
+                _connect(*basis, successors, onward, part, sample * width)
                 part.costs[...] += outcome.costs / self.samples
                 fails += share * outcome.fails
                 succeeds += share * outcome.succeeds

@@ -4,27 +4,19 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cqctl.analysis.solve import errors, sweeps
+from cqctl.analysis.solve.diagonals import Diagonals
 from cqctl.analysis.solve.links import Linker, Links
 from cqctl.analysis.solve.sweeps import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
-from cqctl.jit import kernel
 from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.diagonal import CURVATURE, best_mirror
-from cqctl.learning.grid import Boxed, Floats
+from cqctl.learning.grid import Floats
 from cqctl.learning.problem import Problem
 
 ROUGH = 1e-3  # the tolerance while the grid or its diagonals still change
 RECUTS = 2  # times that the diagonals are chosen
 PROBES = 2000  # points at which the grid's error is estimated
-
-
-@kernel
-def _choose_mirrors(grids: Boxed, values: Floats, scratch: Boxed, mirrors: NDArray[np.uint8]) -> None:
-    for vertex in range(len(values)):
-        mirrors[vertex] = best_mirror(grids[0], values, vertex, scratch[0])
 
 
 class Solver(NamedTuple):
@@ -44,12 +36,13 @@ class Solver(NamedTuple):
 
     def solve_as_planned(self, basis: Basis) -> Solution:
         """With each cell cut along the diagonal that suits V, as the planner cuts it."""
-        vertices, mirrors, start, backups = basis.vertices(), np.zeros(basis.size, np.uint8), None, 0
+        links, start, backups = self.linker.link(basis, basis.vertices()), None, 0
+        diagonals = Diagonals(basis.grid, links)
         for _ in range(RECUTS if basis.dims > 1 else 0):
-            rough = self._rough.converge(self.linker.link(basis, vertices, mirrors), start)
+            rough = self._rough.converge(links, start)
             start, backups = rough.values(), backups + rough.backups
-            _choose_mirrors(basis.grid, start, np.zeros(1, CURVATURE), mirrors)
-        solution = self.converge(self.linker.link(basis, vertices, mirrors), start)
+            diagonals.suit(start)
+        solution = self.converge(links, start)
         return solution._replace(backups=backups + solution.backups)
 
     @property

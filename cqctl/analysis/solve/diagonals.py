@@ -1,0 +1,54 @@
+"""Cutting the successors' cells along the diagonals that suit V, as the planner does."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.analysis.solve.links import Links, store
+from cqctl.jit import inlined, kernel
+from cqctl.learning.diagonal import CURVATURE, best_mirror
+from cqctl.learning.grid import Boxed, Floats, Record, difference, locate_mirrored, position
+
+
+class Diagonals:
+    """Of the links of a regular grid's vertices, which are changed in place."""
+
+    def __init__(self, grid: Boxed, links: Links) -> None:
+        self._grid, self._links, self._mirrors = grid, links, np.zeros(len(links.costs), np.uint8)
+
+    def suit(self, values: Floats) -> None:
+        scratch = np.zeros(1, CURVATURE), np.zeros((2, self._grid["dims"][0]))
+        _recut(self._grid, self._links, self._mirrors, values, *scratch)
+
+
+@inlined
+def _successor(
+    grid: Record, corners: NDArray[np.uint32], weights: Floats, point: Floats, other: Floats
+) -> float:
+    """The weighted mean of a link's corners, which spares simulating it again. Returns the weights' sum."""
+    position(grid, corners[0], point)
+    total = weights[0]
+    for i in range(1, grid.dims + 1):
+        total += weights[i]
+        if weights[i] > 0:
+            position(grid, corners[i], other)
+            for axis in range(grid.dims):
+                point[axis] += weights[i] / total * difference(grid, axis, other[axis], point[axis])
+    return float(total)
+
+
+@kernel
+def _recut(
+    grids: Boxed, links: Links, mirrors: NDArray[np.uint8], values: Floats, curvatures: Boxed, points: Floats
+) -> None:
+    grid = grids[0]
+    for vertex in range(len(values)):
+        mirror = best_mirror(grid, values, vertex, curvatures[0])
+        if mirror == mirrors[vertex]:
+            continue
+        mirrors[vertex] = mirror
+        for action in range(links.costs.shape[1]):
+            corners, weights = links.corners[vertex, action], links.weights[vertex, action]
+            for first in range(0, len(corners), grid.dims + 1):
+                onward = _successor(grid, corners[first:], weights[first:], points[0], points[1])
+                locate_mirrored(grid, points[0], mirror)
+                store(grid, links, vertex, action, first, onward)
