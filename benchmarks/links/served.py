@@ -2,16 +2,23 @@
 
 import contextlib
 import json
+import os
 import statistics
 import tempfile
 import time
+import tty
 from pathlib import Path
+from select import select
 
+from benchmarks.links.exchange import in_background
+from benchmarks.pacers import _placed as placed
 from benchmarks.pacers import empty_loop
+from cqctl.runtime.clock import READ_SHARE
+from cqctl_sim.serve_links import take_a_processor
 from tests.daemon.process import CQCTL, Rig
 from tests.rigs.standins import running
 
-RATE, ROUNDS, SECONDS = 2000, 3, 5  # Hz
+RATE, ROUNDS, SECONDS = 2000, 3, 4  # Hz
 HIGHER = (4000, 6000, 8000)  # Hz
 HELD = 0.01  # the share of ticks that may be lost at the highest rate
 
@@ -49,13 +56,40 @@ def lost_share(folder, link, rate, seconds):
     return 1.0 if status["fault"] else lost, status["realtime"]
 
 
+def bare_pty(granted):
+    """The share that a loop loses which only sends a byte to an echo and waits for it, placed likewise."""
+    master, slave = os.openpty()
+    tty.setraw(slave)
+
+    def echo():
+        take_a_processor()
+        while True:
+            os.write(master, os.read(master, 99))
+
+    with in_background(echo):
+        return placed(granted, ping, slave)
+
+
+def ping(fd):
+    h, origin, answered = 1 / RATE, time.monotonic(), 0
+    while (slot := int((time.monotonic() - origin) / h) + 1) <= SECONDS * RATE:
+        time.sleep(max(0, origin + slot * h - time.monotonic()))
+        os.write(fd, mark := bytes([slot % 256]))
+        while select([fd], [], [], max(0, origin + (slot + READ_SHARE) * h - time.monotonic()))[0]:
+            if os.read(fd, 99).endswith(mark):
+                answered += 1
+                break
+    return 1 - answered / (SECONDS * RATE)
+
+
 def rates(folder):
-    shares = {"pty": [], "ipc": [], "empty loop": []}
+    shares = {"pty": [], "ipc": [], "empty loop": [], "bare pty echo": []}
     for _ in range(ROUNDS):
         for link in ("pty", "ipc"):
             lost, granted = lost_share(folder, link, RATE, SECONDS)
             shares[link].append(lost)
         shares["empty loop"].append(empty_loop(1 / RATE, SECONDS, granted | {"fifo": False}))
+        shares["bare pty echo"].append(bare_pty(granted))
     for name, each in shares.items():
         print(f"{name} at {RATE} Hz: {', '.join(f'{share:.2%}' for share in each)} of ticks lost")
 

@@ -1,8 +1,6 @@
 """`cqctl sim serve`."""
 
-import contextlib
 import gc
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -19,11 +17,9 @@ from cqctl.errors import ConfigError
 from cqctl_drivers.links.zmq_security import is_local
 from cqctl_sim.plants import PLANTS
 from cqctl_sim.serve import ServedPlant
-from cqctl_sim.serve_links import pty_server, zmq_server
+from cqctl_sim.serve_links import pty_server, take_a_processor, zmq_server
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
-
-PRIORITY = 10  # well below the loop's
 
 
 def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
@@ -88,9 +84,7 @@ def serve(
     simulation = simulate(setup, seed)
     gc.freeze()
     if not lockstep:
-        # A real rig has a processor of its own. libzmq's threads inherit this.
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(PRIORITY))
+        take_a_processor()
     with pty_server(link) if endpoint is None else zmq_server(endpoint) as (place, run):
         show(
             {

@@ -21,8 +21,16 @@ from cqctl_sim.serve import ServedPlant
 
 IDLE = 0.02  # s between the steps of a plant that nobody asks
 LONGEST_LINE = 4096  # bytes
+PRIORITY = 10  # well below the loop's
 
 Server = tuple[str, Callable[[ServedPlant], NoReturn]]  # where it listens, and the loop that serves
+
+
+def take_a_processor() -> None:
+    """As a real rig has, if we may. No loop takes the first CPU. Threads started later inherit this."""
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(PRIORITY))
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
 @contextlib.contextmanager
