@@ -5,7 +5,7 @@ import os
 import tty
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from select import select
+from select import EPOLLET, EPOLLIN, epoll, select
 from time import monotonic
 from typing import NoReturn
 
@@ -20,6 +20,7 @@ from cqctl_drivers.settings import End
 from cqctl_sim.serve import ServedPlant
 
 IDLE = 0.02  # s between the steps of a plant that nobody asks
+WAITS = (*[80e-6] * 24, IDLE)  # s
 LONGEST_LINE = 4096  # bytes
 PRIORITY = 10  # well below the loop's
 
@@ -56,7 +57,7 @@ def pty_server(link: Path | None) -> Iterator[Server]:
     def serve(plant: ServedPlant) -> NoReturn:
         lines = Lines(b"\n", LONGEST_LINE)
         while True:
-            if not select((master,), (), (), IDLE)[0]:
+            if not _wait_for_bytes(arrivals):
                 plant.catch_up(monotonic())
                 continue
             for line in lines.feed(os.read(master, LONGEST_LINE)):
@@ -70,10 +71,21 @@ def pty_server(link: Path | None) -> Iterator[Server]:
         stack.callback(os.close, slave)
         tty.setraw(slave)
         os.set_blocking(master, False)
+        arrivals = stack.enter_context(epoll())
+        arrivals.register(master, EPOLLIN | EPOLLET)  # one read empties a terminal's buffer
         if link:
             _point(link, os.ttyname(slave))
             stack.callback(link.unlink, missing_ok=True)
         yield str(link.absolute()) if link else os.ttyname(slave), serve
+
+
+def _wait_for_bytes(arrivals: epoll) -> bool:
+    """They come through a kernel worker, which can wait milliseconds behind another program on our CPU.
+
+    Each of our wake-ups lets the scheduler choose again, so we nap while a fast loop's next line is due.
+    A select on the terminal itself would wait for that worker, whatever its timeout.
+    """
+    return any(select((arrivals,), (), (), wait)[0] and arrivals.poll(0) for wait in WAITS)
 
 
 def _point(link: Path, terminal: str) -> None:

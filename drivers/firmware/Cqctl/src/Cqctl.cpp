@@ -1,6 +1,7 @@
 #include "Cqctl.h"
 
-#ifdef __AVR__
+// The classic AVRs. Newer ones, as on the Nano Every, have another watchdog and no such register.
+#ifdef MCUSR
 #include <avr/wdt.h>
 
 // After it has fired, the watchdog stays on with its shortest period, and would fire again during setup().
@@ -51,7 +52,7 @@ size_t CqctlLine::write(uint8_t byte) {
 
 void Cqctl::begin(bool hardwareWatchdog) {
   makeSafe();
-#ifdef __AVR__
+#ifdef MCUSR
   if (hardwareWatchdog) wdt_enable(WDTO_500MS);
 #else
   (void)hardwareWatchdog;
@@ -59,7 +60,7 @@ void Cqctl::begin(bool hardwareWatchdog) {
 }
 
 void Cqctl::poll() {
-#ifdef __AVR__
+#ifdef MCUSR
   wdt_reset();
 #endif
   // Differences of unsigned times stay right when millis() wraps.

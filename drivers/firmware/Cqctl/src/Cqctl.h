@@ -50,8 +50,8 @@ class Cqctl {
     static_assert(Count <= MAX_ACTIONS, "too many actions");
   }
 
-  // Call in setup(), once the outputs are set up. Applies the safe output. On an AVR it also starts the
-  // hardware watchdog, which restarts the board if poll() is not called for half a second.
+  // Call in setup(), once the outputs are set up. Applies the safe output. On a classic AVR it also starts
+  // the hardware watchdog, which restarts the board if poll() is not called for half a second.
   void begin(bool hardwareWatchdog = true);
 
   // Call on every pass of loop(). An action expires no sooner than the next call.
