@@ -21,6 +21,14 @@ from cqctl_sim.serve_links import pty_server, take_a_processor, zmq_server
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
 
+EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _exit(*_: object) -> None:
+    for number in EXIT_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # a second one would break into the clearing up
+    sys.exit(0)
+
 
 def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
     try:
@@ -79,8 +87,8 @@ def serve(
     except ValidationError as error:
         raise ConfigError("\n".join(explain(error, Setup))) from None
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(0))
+    for number in EXIT_SIGNALS:
+        signal.signal(number, _exit)
     simulation = simulate(setup, seed)
     gc.freeze()
     if not lockstep:
