@@ -19,6 +19,7 @@ LONGEST_REHEARSAL = 100e-6  # s that the loop wakes earlier for
 MARGIN = 5e-6  # s before a deadline that are left to spinning
 CLEARANCE = 100e-6  # s; the kernel's timer interrupt takes some 20 µs, and leaves the caches cold
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the period of that timer
+LEAST_SHARE, SHARE_GROWTH = 0.15, 0.3  # of the idle time that planning keeps; what it regains a second
 BURST = 0.01  # s of planning between naps
 NAP_SHARE = 0.1  # the kernel throttles a SCHED_FIFO task that runs for over 95% of the time
 
@@ -71,7 +72,8 @@ class WallClock:
         self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002, step=1.2)
         self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
         self._piece = Allowance(30e-6, h, beyond=0.02, step=1.05)
-        self._origin = 0.0
+        self._origin, self._share = 0.0, 1.0  # of the idle time, for planning
+        self.has_priority = True  # over other processes
         self.index, self.lateness, self.is_late = 0, 0.0, False
 
     def start(self) -> None:
@@ -123,6 +125,8 @@ class WallClock:
     def plan(self, piece: Plan) -> None:
         until = self._origin + (self.index + 1) * self._h - self._lead() - self._nap
         began = burst_began = self._now()
+        if self._sleeps and not self.has_priority:
+            until = began + self._fair_share() * (until - began)
         self._piece.note(0.0)  # or one bad spell would end planning for good
         while began + self._piece.seconds < until and piece():
             ended = self._now()
@@ -131,6 +135,12 @@ class WallClock:
                 self._rest(self._nap)
                 ended = burst_began = self._now()
             began = ended
+
+    def _fair_share(self) -> float:
+        """The kernel makes a busy process wait its turn, for milliseconds. So late ticks cut planning down."""
+        share = self._share * 0.8 if self.lateness > self._h / 2 else self._share + SHARE_GROWTH * self._h
+        self._share = min(max(share, LEAST_SHARE), 1.0)
+        return self._share
 
 
 def clear_of_kernel_ticks(now: float, h: float) -> float:

@@ -53,22 +53,27 @@ class Loop:
             os._exit(0)
 
     def _run(self) -> None:
-        parts, rest = self._parts, self._attendant.rest
-        settings = parts.config.loop
-        clock: Clock
-        parts.memory.touch()
-        if settings.clock == "wall":
-            clock = WallClock(settings.h, rest, Understudy(parts.config, self._controller).rehearse)
-            parts.agent.touch()
-        else:
-            clock = PlantClock(parts.agent.backups, rest)
-        self._link.send("ready", realtime=realtime.set_up(settings))
-        rest(0.0)  # a stop that came during the start
+        parts, clock = self._parts, self._get_ready()
+        self._attendant.rest(0.0)  # a stop that came during the start
         sample = self._first_sample()
         self._controller.begin()
         if isinstance(sample, BadSample):
             self._attendant.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
         self._tick(clock, sample)
+
+    def _get_ready(self) -> Clock:
+        parts, rest, settings = self._parts, self._attendant.rest, self._parts.config.loop
+        parts.memory.touch()
+        clock: Clock = PlantClock(parts.agent.backups, rest)
+        if settings.clock == "wall":
+            clock = WallClock(settings.h, rest, Understudy(parts.config, self._controller).rehearse)
+            parts.agent.touch()
+        granted = realtime.set_up(settings)
+        if isinstance(clock, WallClock):
+            clock.has_priority = granted["fifo"]
+        parts.loop_pulse.beat()  # or the time that all this took would count as a hang
+        self._link.send("ready", realtime=granted)
+        return clock
 
     def _tick(self, clock: Clock, sample: Sample | BadSample) -> None:
         parts, controller, attendant, read = self._parts, self._controller, self._attendant, self._driver.read

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import socket
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from cqctl.runtime.clock import SHORTEST_SLEEPING_H
 PRIORITY = 49  # just below the interrupt threads of a PREEMPT_RT kernel, which the links depend on
 MCL_CURRENT, MCL_ONFAULT = 1, 4
 PR_SET_TIMERSLACK = 29
+SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # glibc has no wrapper before 2.41
+SLICE = 500_000  # ns
 
 
 def settle_memory() -> None:
@@ -41,6 +44,8 @@ def set_up(loop: Loop) -> dict[str, Any]:
     granted["memory_locked"] = libc.mlockall(MCL_CURRENT | MCL_ONFAULT) == 0
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, 0, -20)
+    if loop.h >= SHORTEST_SLEEPING_H:
+        _shorten_slice(libc)
     # Two such loops on one CPU would starve each other, and the rest of the system needs a CPU too.
     allowed = sorted(os.sched_getaffinity(0), reverse=True)
     cpu = next(filter(_claim, allowed[:-1] if loop.cpu is None else [loop.cpu]), None)
@@ -57,6 +62,13 @@ def set_up(loop: Loop) -> dict[str, Any]:
             os.sched_setaffinity(0, {cpu})
             granted["cpu"] = cpu
     return granted
+
+
+def _shorten_slice(libc: ctypes.CDLL) -> None:
+    """Needs no rights. From Linux 6.12, a process with a shorter time slice gets a busy CPU sooner."""
+    if (call := SCHED_SETATTR.get(os.uname().machine)) and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        nice = os.getpriority(os.PRIO_PROCESS, 0)
+        libc.syscall(call, 0, struct.pack("IIQiIQQQ", 48, os.SCHED_OTHER, 0, nice, 0, SLICE, 0, 0), 0)
 
 
 def keep_off(cpu: int) -> None:

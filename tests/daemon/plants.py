@@ -1,6 +1,7 @@
 """A user's own driver: x' = u, with no link at all."""
 
 import math
+import os
 import random
 import time
 from pathlib import Path
@@ -30,6 +31,12 @@ class Booting(Integrator):
 
     def start(self):
         Path("enabled").touch()
+
+
+class SlowToOpen(Integrator):
+    def open(self):
+        time.sleep(2.5)
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # so that the supervisor runs first
 
 
 class Unruly(Integrator):

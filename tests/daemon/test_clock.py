@@ -97,6 +97,24 @@ def test_no_slot_begins_with_an_interrupt_of_the_kernels_timer(h):
         assert np.minimum(phases, period - phases).min() > 45e-6
 
 
+@pytest.mark.parametrize("has_priority", [False, True])
+def test_without_priority_planning_gives_way_while_ticks_are_late(has_priority):
+    time = Time()
+    clock = started(0.001, time)
+    clock.has_priority = has_priority
+
+    def share(ticks, stall):
+        time.planned = 0.0
+        for tick in range(ticks):
+            clock.plan(time.piece)
+            time.value += stall * (tick % 20 == 0)
+            clock.next_sample(lambda deadline: {})
+        return time.planned / (ticks * 0.001)
+
+    assert (0.05 < share(2000, 0.003) < 0.2) != has_priority
+    assert share(8000, 0.0) > 0.55
+
+
 def test_on_the_plants_clock_silence_is_no_tick_and_planning_gets_its_share():
     clock, samples = PlantClock(250, lambda timeout: None), iter([SILENCE, SILENCE, {"x": 1}])
     assert (clock.next_sample(lambda deadline: next(samples)), clock.index) == ({"x": 1}, 1)

@@ -187,6 +187,12 @@ def test_a_short_stall_is_no_fault_and_no_burst(rig):
     assert rig.until(lambda status: status["missed"] >= 5)["mode"] == "learn"
 
 
+def test_a_slow_start_is_no_hang(rig):
+    rig.configure(driver={"kind": "tests.daemon.plants:SlowToOpen"}, limits={"hang_time": 2})
+    rig.start(ticks=1, under=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
+    assert rig.status()["fault"] is None
+
+
 def test_the_wall_clock_stepping_back_has_no_effect(rig, tmp_path):
     (tmp_path / "stepping.py").write_text(STEPPING_BACK)
     report = rig.configure(driver={"kind": "stepping:Integrator"})("run", "--steps", 30)
