@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from cqctl.driver import BadSample, Drop, Sample
+from cqctl.runtime.allowance import Allowance
 
 Read = Callable[[float], Sample | BadSample]
 Rest = Callable[[float], None]  # attend to commands for at most this many seconds; may return early
@@ -14,12 +15,14 @@ Plan = Callable[[], int]  # one piece of planning; the backups done, or 0 if the
 READ_SHARE = 0.8  # of h: how long a tick waits for its sample
 LONGEST_REST = 0.05  # s: each process must keep its pulse up
 SHORTEST_SLEEPING_H = 0.0004  # s: below this a wake-up is too uncertain, and the loop spins throughout
-LEAST_ALLOWANCE = 10e-6  # s
-LONGEST_REHEARSAL = 100e-6  # s that the loop wakes earlier for
+SLOW_WAKINGS = 2.0  # a second, that may come later than allowed for. Fewer would cost more spinning
+LONGEST_REHEARSAL = 80e-6  # s that the loop wakes earlier for
 MARGIN = 5e-6  # s before a deadline that are left to spinning
 CLEARANCE = 100e-6  # s; the kernel's timer interrupt takes some 20 µs, and leaves the caches cold
 CLOCK_MONOTONIC_COARSE = 6  # its resolution is the period of that timer
 LEAST_SHARE, SHARE_GROWTH = 0.15, 0.3  # of the idle time that planning keeps; what it regains a second
+# Once planning rests, samples gather for this long: on cold caches one costs nearly as much as ten.
+DOZE, DOZE_TICKS = 0.1, 16  # s, and at most
 BURST = 0.01  # s of planning between naps
 NAP_SHARE = 0.1  # the kernel throttles a SCHED_FIFO task that runs for over 95% of the time
 
@@ -41,18 +44,6 @@ def is_silence(sample: Sample | BadSample) -> bool:
     return isinstance(sample, BadSample) and sample.reason is Drop.SILENT
 
 
-class Allowance:
-    """Time set aside for something that varies. It settles where about the share `beyond` takes longer."""
-
-    def __init__(self, first: float, most: float, beyond: float, step: float) -> None:
-        self.seconds, self._most = min(first, most), most
-        self._up, self._down = step, step ** (-beyond / (1 - beyond))
-
-    def note(self, took: float) -> None:
-        seconds = self.seconds * (self._up if took > self.seconds else self._down)
-        self.seconds = min(max(seconds, LEAST_ALLOWANCE), self._most)
-
-
 class WallClock:
     """Absolute deadlines on the monotonic clock. An overrun skips slots and keeps the phase.
 
@@ -69,8 +60,10 @@ class WallClock:
         self._h, self._rest, self._rehearse, self._now = h, rest, rehearse, now
         self._sleeps = h >= SHORTEST_SLEEPING_H
         self._nap = NAP_SHARE * min(h, BURST) if self._sleeps else 0.0
-        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002, step=1.2)
+        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=min(SLOW_WAKINGS * h, 0.05), step=1.2)
         self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
+        self._repeat = Allowance(10e-6, h, beyond=0.005, step=1.1)
+        self._doze, self._dozes_until = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0, 0
         self._piece = Allowance(30e-6, h, beyond=0.02, step=1.05)
         self._origin, self._share = 0.0, 1.0  # of the idle time, for planning
         self.has_priority = True  # over other processes
@@ -95,8 +88,10 @@ class WallClock:
 
     def _lead(self) -> float:
         """How long before a deadline the sleep ends."""
-        rehearsal = min(self._rehearsal.seconds, LONGEST_REHEARSAL, 0.1 * self._h) if self._rehearse else 0.0
-        return self._waking.seconds + rehearsal if self._sleeps else 0.0
+        rehearsals = self._rehearsal.seconds + 3 * self._repeat.seconds if self._rehearse else 0.0
+        return (
+            self._waking.seconds + min(rehearsals, LONGEST_REHEARSAL, 0.1 * self._h) if self._sleeps else 0.0
+        )
 
     def _sleep_until(self, wake: float) -> None:
         left = wake - self._now()
@@ -106,29 +101,32 @@ class WallClock:
         while left > 0:
             self._rest(min(left, LONGEST_REST))
             left = wake - self._now()
-        self._waking.note(MARGIN - left)
+        self._waking.note(-left)
 
     def _warm_up(self, rehearse: Callable[[], None], due: float) -> None:
-        """The first rehearsal is the slow one. More follow for as long as there is room for two."""
-        began = self._now()
-        if began + self._rehearsal.seconds >= due:
-            self._rehearsal.seconds *= 0.9999  # so that it is tried again, but seldom
-            return
-        rehearse()
-        ended = self._now()
-        self._rehearsal.note(ended - began)
-        while ended + 2 * (ended - began) + MARGIN < due:
-            began = ended
+        """As often as there is room: once fills the caches, and more train the branch predictor."""
+        self._rehearsal.fade()
+        self._repeat.fade()
+        allowance, began = self._rehearsal, self._now()
+        while began + allowance.seconds + MARGIN < due:
             rehearse()
             ended = self._now()
+            allowance.note(ended - began)
+            allowance, began = self._repeat, ended
 
     def plan(self, piece: Plan) -> None:
+        if self._sleeps and not self.has_priority:
+            self._adjust_share()
+        if self.index < self._dozes_until:
+            return
         until = self._origin + (self.index + 1) * self._h - self._lead() - self._nap
         began = burst_began = self._now()
-        if self._sleeps and not self.has_priority:
-            until = began + self._fair_share() * (until - began)
+        until = began + self._share * (until - began)
         self._piece.note(0.0)  # or one bad spell would end planning for good
-        while began + self._piece.seconds < until and piece():
+        while began + self._piece.seconds < until:
+            if not piece():
+                self._dozes_until = self.index + self._doze
+                return
             ended = self._now()
             self._piece.note(ended - began)
             if ended - burst_began > BURST and ended + self._nap < until:
@@ -136,11 +134,10 @@ class WallClock:
                 ended = burst_began = self._now()
             began = ended
 
-    def _fair_share(self) -> float:
-        """The kernel makes a busy process wait its turn, for milliseconds. So late ticks cut planning down."""
+    def _adjust_share(self) -> None:
+        """The kernel makes a busy process wait its turn for milliseconds, so late ticks cut planning."""
         share = self._share * 0.8 if self.lateness > self._h / 2 else self._share + SHARE_GROWTH * self._h
         self._share = min(max(share, LEAST_SHARE), 1.0)
-        return self._share
 
 
 def clear_of_kernel_ticks(now: float, h: float) -> float:

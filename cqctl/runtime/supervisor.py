@@ -34,8 +34,8 @@ from cqctl.storage.latch import Latch, Override
 
 log = logging.getLogger(__name__)
 
-PERIOD = 0.025  # s between looks at the loop
-DRAIN_PERIOD = 0.1  # s between takings of its ticks, each of which costs ten looks
+LOOKS = 8  # at the loop within limits.hang_time, at least
+DRAIN_PERIOD = 0.2  # s between takings of its ticks; a status takes them too
 DRAIN_SHARE = 0.1  # of the ring: so many ticks are taken at once
 OPEN_TIME = 30.0  # s that a driver may take to open
 CLOSE_TIME = 2.0  # s more that it may take to close, once the plant is safe
@@ -95,8 +95,9 @@ class Supervisor:
     def _watch(self, exit_request: ExitRequest) -> str | None:
         """Until the loop ends. Returns a complaint if it hung."""
         parts, link, drain_at = self.parts, self._child.link, 0.0
+        period = min(LONGEST_REST, parts.timing.hang / LOOKS)
         while self._outcome is None and not link.is_closed:
-            ready = select.select([link.fileno(), exit_request.fileno()], (), (), PERIOD)[0]
+            ready = select.select([link.fileno(), exit_request.fileno()], (), (), period)[0]
             parts.supervisor_pulse.beat()
             if exit_request.fileno() in ready and exit_request.take():
                 link.send("exit")

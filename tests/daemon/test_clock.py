@@ -115,6 +115,15 @@ def test_without_priority_planning_gives_way_while_ticks_are_late(has_priority):
     assert share(8000, 0.0) > 0.55
 
 
+@pytest.mark.parametrize(("h", "every"), [(0.001, 16), (0.02, 5), (0.5, 1)])
+def test_a_planner_at_rest_is_asked_again_within_a_tenth_of_a_second(h, every):
+    clock, asked = started(h, Time()), []
+    for _ in range(40):
+        clock.plan(lambda: asked.append(clock.index) or 0)
+        clock.next_sample(lambda deadline: {})
+    assert asked == list(range(0, 40, every))
+
+
 def test_on_the_plants_clock_silence_is_no_tick_and_planning_gets_its_share():
     clock, samples = PlantClock(250, lambda timeout: None), iter([SILENCE, SILENCE, {"x": 1}])
     assert (clock.next_sample(lambda deadline: next(samples)), clock.index) == ({"x": 1}, 1)
