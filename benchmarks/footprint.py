@@ -3,12 +3,14 @@
 python -m benchmarks.footprint [cpu] [memory] [commands]
 """
 
+import mmap
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -37,6 +39,11 @@ def cpu():
         )
 
 
+def resident(pid):
+    """MB. In a sum, what the processes share counts twice."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+
+
 def memory():
     """A 2-D rig with its page. On the plant's clock, so that hours of ticks pass in a minute."""
     fast = {
@@ -53,8 +60,9 @@ def memory():
                     while rig.status()["ticks"] < ticks:
                         time.sleep(0.2)
                     sizes.append(f"{megabytes(rig):.0f} MB at {ticks:,}")
+                total = resident(rig.process.pid) + resident(rig.loop_pid)
                 rig.end()
-            print(f"Memory of both processes by tick, {label} cache: {', '.join(sizes)}")
+            print(f"PSS of both processes by tick, {label} cache: {', '.join(sizes)}; RSS {total:.0f} MB")
 
 
 def commands():

@@ -1,11 +1,13 @@
 """Numba compilation, with a disk cache that is never stale and never in the way."""
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import inspect
 import logging
 import os
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -18,7 +20,9 @@ from cqctl.errors import CqctlError
 log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
+PR_SET_PDEATHSIG = 1
 PACKAGE = Path(__file__).parent
 # Numba misses an edit in a callee's file. A kernel may call into these, its own folder and its imports'.
 CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning", PACKAGE / "learning" / "adaptive")
@@ -48,9 +52,26 @@ def bind(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(types))
 
 
-def has_compiled() -> bool:
-    """Whether this process has missed the cache."""
-    return _Cache.has_missed
+def compiled_apart(build: Callable[[], Result]) -> Result:
+    """Call `build`, and leave any compiling to a child: a process never gets those 200 MB back.
+
+    Where the cache lacks a kernel, `build` is broken off, run in the child, and begun again.
+    """
+    _Cache.may_compile = False
+    try:
+        return build()
+    except _NotCached:
+        pass
+    finally:
+        _Cache.may_compile = True
+    if (child := os.fork()) == 0:
+        try:
+            ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+            build()
+        finally:
+            os._exit(0)  # an error comes again in the parent
+    os.waitpid(child, 0)
+    return build()
 
 
 def _compile(function: Function, **options: object) -> Function:
@@ -72,6 +93,15 @@ def _stamp(function: Callable[..., Any]) -> list[bytes]:
 def _digest(place: Path) -> bytes:
     paths = sorted(place.glob("*.py")) if place.is_dir() else [place]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
+class _NotCached(Exception):
+    pass
+
+
+@functools.cache
+def _say_once() -> None:
+    log.info("Compiling, which takes up to half a minute. Later starts do not.")
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
@@ -121,7 +151,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """A damaged or unwritable cache costs a compilation, never the start."""
 
     _impl_class = _CacheImpl
-    has_missed = False
+    may_compile = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -134,9 +164,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         except Exception:  # a truncated pickle can raise nearly anything
             with contextlib.suppress(OSError):
                 self.flush()
-        if not _Cache.has_missed:
-            _Cache.has_missed = True
-            log.info("Compiling, which takes up to half a minute. Later starts do not.")
+        _say_once()
+        if not self.may_compile:
+            with contextlib.suppress(OSError):  # then no child could hand its work over
+                self._impl.locator.ensure_cache_path()
+                raise _NotCached
         return None
 
     def save_overload(self, signature: object, result: object) -> None:

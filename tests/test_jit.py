@@ -16,10 +16,10 @@ def start(tmp_path):
     (tmp_path / "caller.py").write_text(CALLER)
     (tmp_path / "callee.py").write_text(CALLEE.format(1))
 
-    def run(cache=tmp_path / "cache"):
+    def run(cache=tmp_path / "cache", script=START):
         environment = os.environ | {"CACHE_DIRECTORY": str(cache)}
         return subprocess.check_output(
-            [sys.executable, "-Bc", START], cwd=tmp_path, env=environment, text=True
+            [sys.executable, "-Bc", script], cwd=tmp_path, env=environment, text=True
         ).split()
 
     return run
@@ -32,6 +32,12 @@ def test_the_cache_is_used_until_a_callee_changes_and_mends_itself(start, tmp_pa
     for path in tmp_path.glob("cache/*/*"):
         path.write_bytes(path.read_bytes()[:40])
     assert [start(), start()] == [["2", "0"], ["2", "1"]]
+
+
+def test_compiling_apart_leaves_this_process_only_to_load(start):
+    script = "from cqctl.jit import compiled_apart\n" + START.replace("outer(),", "compiled_apart(outer),")
+    assert start(script=script) == ["1", "1"]
+    assert start("/dev/null/cache", script) == ["1", "0"]
 
 
 def test_no_writable_cache_folder_is_needed(start):

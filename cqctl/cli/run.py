@@ -79,8 +79,9 @@ def run_daemon(
         keep_config(state_dir, config)
         site = []
         if listener:
+            from cqctl.jit import compiled_apart
             from cqctl.monitor import live, web
 
-            live.compile_maps(config)
+            compiled_apart(lambda: live.compile_maps(config))
             site.append(web.Site(listener, supervisor, path.stem).serving)
         return supervisor.run(extent, [lambda _: logs.in_background(), *site, lambda _: progress(look)])

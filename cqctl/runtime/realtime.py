@@ -9,7 +9,6 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from cqctl import jit
 from cqctl.config.schema import Loop
 from cqctl.runtime.clock import SHORTEST_SLEEPING_H
 
@@ -18,18 +17,6 @@ MCL_CURRENT, MCL_ONFAULT = 1, 4
 PR_SET_TIMERSLACK = 29
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # glibc has no wrapper before 2.41
 SLICE = 500_000  # ns
-
-
-def settle_memory() -> None:
-    """Before the fork. Gives back what compiling left, and keeps later collections out of all that stays.
-
-    A full one goes through all of Numba, and takes 0.1 s.
-    """
-    if jit.has_compiled():
-        gc.collect()
-        with contextlib.suppress(AttributeError):  # only glibc has it
-            ctypes.CDLL(None).malloc_trim(0)
-    gc.freeze()
 
 
 def set_up(loop: Loop) -> dict[str, Any]:

@@ -38,17 +38,21 @@ def daemon(
         stack.callback(reception.close)
 
         # Numba loads only now that a stop is heard.
+        from cqctl.jit import compiled_apart
         from cqctl.runtime.parts import Parts
         from cqctl.runtime.recorder import make_recorder
         from cqctl.runtime.supervisor import Supervisor
 
-        parts = Parts(config, driver, standing, latch.parameters(config.parameters))
+        parts = compiled_apart(lambda: Parts(config, driver, standing, latch.parameters(config.parameters)))
         try:
             if start := parts.resume(folder):
                 log.info("Going on from %s updates in %s.", f"{parts.agent.updates:,}", folder)
             elif standing.selected is Mode.FROZEN:
                 log.warning("Nothing is learnt yet: mode frozen will hold the value nearest the safe one.")
-            driver.attach()
+            if driver.simulated:  # its plant may need compiling, and no hardware minds a second try
+                compiled_apart(driver.attach)
+            else:
+                driver.attach()
             recorder = make_recorder(parts, folder, start)
         except OSError as error:
             raise CqctlError(f"{error.filename or folder}: {error.strerror}.") from None

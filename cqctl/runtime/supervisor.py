@@ -1,6 +1,7 @@
 """The main process. Its first thread only watches the loop; whatever can block has a thread of its own."""
 
 import contextlib
+import gc
 import logging
 import os
 import select
@@ -64,7 +65,7 @@ class Supervisor:
 
     def run(self, extent: Extent, companions: Iterable[Companion] = ()) -> dict[str, Any]:
         """Returns the last status. Raises CqctlError if the loop refused to begin."""
-        realtime.settle_memory()
+        gc.freeze()  # or a full collection goes through all of Numba, and holds up the pulse for 0.1 s
         stopped, patience = self._reception.close(), self.parts.longest_read + OPEN_TIME
         hold_exit_signals()  # from here on an exit has something to undo
         self._keeper.claim()
