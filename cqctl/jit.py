@@ -70,7 +70,8 @@ def compiled_apart(build: Callable[[], Result]) -> Result:
             build()
         finally:
             os._exit(0)  # an error comes again in the parent
-    os.waitpid(child, 0)
+    with contextlib.suppress(ChildProcessError):  # where SIGCHLD is ignored, that is how the wait ends
+        os.waitpid(child, 0)
     return build()
 
 

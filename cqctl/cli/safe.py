@@ -26,17 +26,22 @@ def safe(path: Path, state_dir: Path) -> None:
     """Send the safe action and `on_stop`. If a daemon is running, this is `stop`."""
     if _service_only_observed(state_dir):
         show({"by": None}, "Nothing was sent: the service only observed, and ended cleanly.")
-        return
-    try:
-        ask(state_dir, "stop", PATIENCE)
-    except CqctlError:
+    elif _stop_daemon(state_dir):
+        show({"by": "daemon"}, "The running daemon is stopped, and applies the safe action until `arm`.")
+    else:
         driver = make_driver(_config(path, state_dir), path.resolve().parent)
         if not driver.simulated:  # a simulation ended with its daemon
             driver.make_safe_unattached()
         sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
         show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
-    else:
-        show({"by": "daemon"}, "The running daemon is stopped, and applies the safe action until `arm`.")
+
+
+def _stop_daemon(state_dir: Path) -> bool:
+    """Whether one has sent the safe action. One that is still starting has only noted the stop."""
+    try:
+        return not ask(state_dir, "stop", PATIENCE).get("starting")
+    except CqctlError:
+        return False
 
 
 def _service_only_observed(state_dir: Path) -> bool:

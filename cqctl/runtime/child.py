@@ -20,6 +20,7 @@ class Child:
         self.link, theirs = Link.pair()
         if stopped:
             self.link.send("stop")
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, there is no child to wait for
         self.pid = os.fork()
         if self.pid == 0:
             try:

@@ -63,9 +63,11 @@ class WallClock:
         self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=min(SLOW_WAKINGS * h, 0.05), step=1.2)
         self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
         self._repeat = Allowance(10e-6, h, beyond=0.005, step=1.1)
-        self._doze, self._dozes_until = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0, 0
+        self._doze = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0  # ticks
+        self._dozes_until = 0
         self._piece = Allowance(30e-6, h, beyond=0.02, step=1.05)
-        self._origin, self._share = 0.0, 1.0  # of the idle time, for planning
+        self._origin = 0.0
+        self._share = 1.0  # of the idle time, for planning
         self.has_priority = True  # over other processes
         self.index, self.lateness, self.is_late = 0, 0.0, False
 
@@ -88,10 +90,10 @@ class WallClock:
 
     def _lead(self) -> float:
         """How long before a deadline the sleep ends."""
+        if not self._sleeps:
+            return 0.0
         rehearsals = self._rehearsal.seconds + 3 * self._repeat.seconds if self._rehearse else 0.0
-        return (
-            self._waking.seconds + min(rehearsals, LONGEST_REHEARSAL, 0.1 * self._h) if self._sleeps else 0.0
-        )
+        return self._waking.seconds + min(rehearsals, LONGEST_REHEARSAL, 0.1 * self._h)
 
     def _sleep_until(self, wake: float) -> None:
         left = wake - self._now()

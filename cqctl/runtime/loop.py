@@ -1,7 +1,6 @@
 """The loop process: one thread that owns the driver. It touches no disk, and every wait has a deadline."""
 
 import os
-import traceback
 from time import monotonic
 from typing import NoReturn
 
@@ -9,7 +8,7 @@ from cqctl.config.problem import method_of
 from cqctl.control.modes import DRIVING, Mode
 from cqctl.control.understudy import Understudy
 from cqctl.driver import BadSample, Drop, Sample
-from cqctl.errors import CqctlError, DriverError
+from cqctl.errors import CqctlError, DriverError, describe
 from cqctl.runtime import realtime
 from cqctl.runtime.attendant import Attendant, Finished
 from cqctl.runtime.clock import LONGEST_REST, Clock, PlantClock, WallClock, is_silence
@@ -45,7 +44,7 @@ class Loop:
             pass
         except BaseException as error:
             outcome |= (
-                {"fault": _describe(error)} if self._is_ours else {"refusal": str(error), "is_safe": True}
+                {"fault": describe(error)} if self._is_ours else {"refusal": str(error), "is_safe": True}
             )
         finally:
             self._attendant.report()
@@ -131,10 +130,3 @@ class Loop:
     def _leave(self) -> None:
         if self._is_ours and self._controller.standing.mode is not Mode.OBSERVE:
             self._driver.make_safe()
-
-
-def _describe(error: BaseException) -> str:
-    if isinstance(error, CqctlError):
-        return str(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error!s:.500} (in {place.name}, {place.filename}:{place.lineno})"

@@ -40,4 +40,4 @@ class Reception:
         latch = self._latch.model_copy(update={"halted": self._latch.halted or "safe"})
         with contextlib.suppress(OSError):  # in case the start goes no further; if it does, the keeper tries
             write_latch(self._folder, latch)
-        return {"mode": latch.halted, "fault": latch.fault, "selected": latch.selected}
+        return {"mode": latch.halted, "fault": latch.fault, "selected": latch.selected, "starting": True}

@@ -73,7 +73,7 @@ def test_a_fifth_of_the_ticks_bad_for_long_is_a_fault(every, is_fault):
     for i in range(1500):
         bench.tick(SILENCE if i % every == 0 else {"x": 0})
         assert i > 50 or bench.fault is None
-    assert ("a fifth" in (bench.fault or "")) == is_fault
+    assert ("a fifth" in (bench.fault or "")) == ("cqctl probe" in (bench.fault or "")) == is_fault
 
 
 def test_one_sample_in_ten_lost_at_random_is_no_fault():

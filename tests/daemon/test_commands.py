@@ -187,6 +187,13 @@ def test_a_short_stall_is_no_fault_and_no_burst(rig):
     assert rig.until(lambda status: status["missed"] >= 5)["mode"] == "learn"
 
 
+def test_a_run_needs_neither_pidfd_open_nor_a_parent_that_heeds_its_children(rig, tmp_path):
+    source = "import os, signal\nfrom tests.daemon.plants import Integrator\n"
+    source += "vars(os).pop('pidfd_open', None)\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+    (tmp_path / "sparse.py").write_text(source)
+    assert rig.configure(driver={"kind": "sparse:Integrator"})("run", "--steps", 3)["ticks"] == 3
+
+
 def test_a_slow_start_is_no_hang(rig):
     rig.configure(driver={"kind": "tests.daemon.plants:SlowToOpen"}, limits={"hang_time": 2})
     rig.start(ticks=1, under=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
@@ -254,6 +261,7 @@ def test_a_stop_during_the_start_holds(rig, tmp_path, is_broken_off):
         try:
             until(lambda: "still starting" in rig("status", status=1)["error"])
             assert rig("stop")["mode"] == "safe"
+            assert rig.configure(driver=DRIVER)("safe")["by"] == "driver"  # it cannot wait for the start
             if is_broken_off:
                 process.terminate()
         finally:
