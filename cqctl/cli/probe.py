@@ -185,7 +185,8 @@ def _response_text(config: Config, name: str, response: Response) -> str:
     if response.dead_zone is not None:
         dead = ", ".join(f"{value:g}" for value in response.dead_zone)
         parts.append(f"dead zone: {dead} did nothing" if dead else "no dead zone")
-    differs = abs(response.delay - config.action[name].delay) > config.loop.h / 2
+    lags = any(each.derivative_of for each in config.signal.values())  # a derived speed may add a tick
+    differs = abs(response.delay - config.action[name].delay) > (0.5 + lags) * config.loop.h
     parts.append(f"delay {response.delay:g} s" + differs * f" (action.{name}.delay differs)")
     parts.append(STOPS[response.stops])
     return "; ".join(parts)

@@ -322,6 +322,19 @@ def test_a_plant_left_waiting_by_the_last_run_is_released(tmp_path):
     assert json.loads(plant.heard[0]) == {"u": 0.0}
 
 
+def test_no_stop_is_claimed_for_a_waiting_plant_that_cannot_be_named(tmp_path, context):
+    plant = context.socket(zmq.REQ)
+    plant.routing_id, plant.reconnect_ivl = b"rig", 10
+    plant.connect(address := f"ipc://{tmp_path}/rig")
+    plant.send_json({"x": 1})
+    with zmq.Context() as dead, dead.socket(zmq.REP) as last_run:
+        last_run.bind(address)
+        last_run.recv()
+    driver = ZmqDriver(ZmqDriver.Settings(pattern="rep", bind=address, codec="json"), LOCKSTEP)
+    with pytest.raises(DriverError, match="could not be delivered"):
+        driver.make_safe_unattached()
+
+
 def test_a_live_socket_or_a_file_is_not_taken_over(asked, tmp_path):
     (tmp_path / "notes").write_text("keep")
     for name, cause in [("rig", "in use"), ("notes", "File exists"), ("no/such", "No such file")]:
