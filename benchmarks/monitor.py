@@ -1,12 +1,11 @@
-"""What the live page costs the daemon, and how fast a report is made.
+"""What the live page costs the daemon.
 
-python -m benchmarks.monitor [pages] [pulse] [idle] [memory] [report]
+python -m benchmarks.monitor [pages] [unprivileged] [pulse] [idle] [memory]
 """
 
 import contextlib
 import inspect
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -18,11 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tick import preset_rig
-from cqctl.config.reader import read_config
 from tests.daemon.plants import Integrator
-from tests.daemon.process import CQCTL, Rig
+from tests.daemon.process import Rig
 from tests.monitor.browser import chromium
-from tests.monitor.recordings import record
 from tests.tables import merged
 
 ROUNDS, SECONDS, PAGES = 5, 4, 5
@@ -79,13 +76,18 @@ def megabytes(rig):
 
 def pages():
     """One daemon at 1 kHz that learns, plans and records, with and without watchers in turn."""
-    compare(realtime=True)
-    compare(realtime=False)
+    compare(under=())
 
 
-def compare(realtime):
-    with preset_rig(loop={"h": 0.001, "realtime": realtime}) as rig, chromium() as browser:
-        status = rig.start("--web-port", "0", ticks=3000).status()
+def unprivileged():
+    from benchmarks.lateness import NO_RIGHTS  # here, since that module imports this one
+
+    compare(under=NO_RIGHTS)
+
+
+def compare(under):
+    with preset_rig(loop={"h": 0.001}) as rig, chromium() as browser:
+        status = rig.start("--web-port", "0", ticks=3000, under=under).status()
         alone, beside, rates = [], [], []
         for _ in range(ROUNDS):
             alone.append(measure(rig, time.sleep))
@@ -172,24 +174,7 @@ def memory():
         rig.end()
 
 
-def report():
-    for name, ticks in (
-        ("oscillator", 10**4),
-        ("oscillator", 10**6),
-        ("oscillator", 10**7),
-        ("cartpole", 10**7),
-    ):
-        with preset_rig(name, loop={"h": 0.001}) as rig:
-            rig("run", "--steps", 5)
-            record(rig.state, read_config(rig.config), range(ticks))
-            output, began = rig.state / "report.html", time.perf_counter()
-            process = subprocess.Popen([CQCTL, "report", rig.config, "-o", output], stdout=subprocess.DEVNULL)
-            peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1000
-            seconds, size = time.perf_counter() - began, output.stat().st_size / 1e6
-        print(f"Report, {name}, {ticks:,} ticks: {seconds:.1f} s, {peak:.0f} MB at most, file {size:.2f} MB")
-
-
 if __name__ == "__main__":
-    for part in (pages, pulse, idle, memory, report):
+    for part in (pages, unprivileged, pulse, idle, memory):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
