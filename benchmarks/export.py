@@ -1,8 +1,7 @@
-"""The exported pendulum policy at several sizes: its agreement, score and speed, beside `policy.act`."""
+"""The exported pendulum policy at several sizes: its agreement, score and speed."""
 
 import subprocess
 import tempfile
-import timeit
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,6 @@ def measure(bench, *options):
     (bench.folder / "timer.c").write_text(TIMER)
     subprocess.run(["cc", "-O2", "timer.c", "-o", "timer"], cwd=bench.folder, check=True)
     nanoseconds = subprocess.check_output(bench.folder / "timer", text=True)
-    python = min(timeit.repeat(lambda: policy.act({"angle": 0.3, "speed": 1.0}), number=10_000)) / 10_000
     states = np.random.default_rng(1).uniform([-np.pi, -9], [np.pi, 9], (100_000, 2))
     wanted = policy.act({"angle": states[:, 0], "speed": states[:, 1]})["torque"]
 
@@ -52,7 +50,7 @@ def measure(bench, *options):
     print(
         f"{compiled.report['table_bytes']:,} bytes: agrees at {agreement:.3%}, "
         f"holds {scores.score(PLANTS['pendulum'], act, policy.problem.h):g}% of the starts, "
-        f"{nanoseconds} ns a decision (policy.act: {python * 1e9:.0f} ns)"
+        f"{nanoseconds} ns a decision"
     )
 
 

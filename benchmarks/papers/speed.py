@@ -1,15 +1,12 @@
 """What `solve` and the online methods cost."""
 
-import resource
-import tempfile
 import time
 import timeit
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse
 
-from benchmarks.papers.rigs import Rig, command, rig_file
+from benchmarks.papers.rigs import Rig
 from cqctl.analysis.solve import sweeps
 from cqctl.analysis.solve.solver import anywhere
 from cqctl.learning.adaptive.basis import Basis
@@ -47,16 +44,6 @@ def solve():
         ("pendulum", 97, 0.05),
     ):
         yield from _against_quantecon(Rig(name, nodes, h), nodes)
-    with tempfile.TemporaryDirectory() as folder:
-        file, runs = rig_file(Path(folder), "oscillator", 257, 0.05), []
-        for _ in range(5):
-            began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            seconds = command("solve", file)["seconds"]
-            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-            runs.append((time.perf_counter() - began, used, seconds))
-    yield dict(
-        zip(("command, wall s", "CPU s", "after imports s"), np.min(runs, axis=0).tolist(), strict=True)
-    )
 
 
 def _against_quantecon(rig, nodes):

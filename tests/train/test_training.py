@@ -119,6 +119,14 @@ def test_what_was_learnt_is_built_on_and_kept(tmp_path):
         assert (tmp_path / report["kept"]).read_bytes() == before
 
 
+def test_after_a_change_of_h_the_way_out_is_named(tmp_path):
+    integrator(tmp_path, loop={"h": H / 2}).knowing(lambda agent: 1)
+    bench = integrator(tmp_path)
+    assert "--fresh" in train(bench, walk(), status=2)["error"]
+    train(bench, walk(), "--fresh")
+    assert_knows_the_integrator(bench)
+
+
 def test_a_state_directory_in_use_is_left_alone(tmp_path):
     with owning((bench := integrator(tmp_path)).state):
         assert "in use" in train(bench, walk(), status=1)["error"]

@@ -15,16 +15,25 @@ from cqctl.analysis.train.rows import Log, Tally
 from cqctl.analysis.train.survey import Survey
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
-from cqctl.errors import CqctlError
+from cqctl.errors import ConfigError, CqctlError
 from cqctl.learning.agent import Agent
-from cqctl.storage.checkpoint import load_checkpoint
-from cqctl.storage.conditions import conditions_of
+from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
+from cqctl.storage.conditions import Conditions, conditions_of
 from cqctl.storage.latch import read_latch
 from cqctl.storage.recording import require_recordings
 from cqctl.storage.resume import restore
 from cqctl.storage.state_dir import owning
 
 FEWEST = 5  # transitions for each state and action
+
+
+def _go_on_from(checkpoint: Checkpoint, agent: Agent, conditions: Conditions) -> None:
+    try:
+        restore(checkpoint, agent, conditions)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error}\nWith --fresh, only the logs count, and that checkpoint is kept."
+        ) from None
 
 
 class Training:
@@ -40,7 +49,7 @@ class Training:
             agent, conditions = Agent(problem, method_of(config)), conditions_of(config, problem)
             checkpoint = load_checkpoint(folder)
             if checkpoint and not fresh:
-                restore(checkpoint, agent, conditions)
+                _go_on_from(checkpoint, agent, conditions)
             report = self._learn(agent, paths)
             kept = supersede(folder, checkpoint, conditions, agent.arrays)
         return report | {"updates": agent.updates, "kept": kept}
