@@ -15,7 +15,7 @@ Plan = Callable[[], int]  # one piece of planning; the backups done, or 0 if the
 READ_SHARE = 0.8  # of h: how long a tick waits for its sample
 LONGEST_REST = 0.05  # s: each process must keep its pulse up
 SHORTEST_SLEEPING_H = 0.0004  # s: below this a wake-up is too uncertain, and the loop spins throughout
-SLOW_WAKINGS = 2.0  # a second, that may come later than allowed for. Fewer would cost more spinning
+LONGEST_KEEN_H = 0.008  # s: above this 100 µs hardly matter, and the loop saves CPU time instead
 LONGEST_REHEARSAL = 80e-6  # s that the loop wakes earlier for
 MARGIN = 5e-6  # s before a deadline that are left to spinning
 CLEARANCE = 100e-6  # s; the kernel's timer interrupt takes some 20 µs, and leaves the caches cold
@@ -57,10 +57,11 @@ class WallClock:
         rehearse: Callable[[], None] | None = None,
         now: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._h, self._rest, self._rehearse, self._now = h, rest, rehearse, now
-        self._sleeps = h >= SHORTEST_SLEEPING_H
+        self._h, self._rest, self._now = h, rest, now
+        self._sleeps, is_keen = h >= SHORTEST_SLEEPING_H, h <= LONGEST_KEEN_H
+        self._rehearse = rehearse if self._sleeps and is_keen else None
         self._nap = NAP_SHARE * min(h, BURST) if self._sleeps else 0.0
-        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=min(SLOW_WAKINGS * h, 0.05), step=1.2)
+        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002 if is_keen else 0.1, step=1.2)
         self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
         self._repeat = Allowance(10e-6, h, beyond=0.005, step=1.1)
         self._doze = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0  # ticks
@@ -78,7 +79,7 @@ class WallClock:
         now, h = self._now, self._h
         due = self._origin + (self.index + 1) * h
         self._sleep_until(due - self._lead() if self._sleeps else 0.0)
-        if self._sleeps and self._rehearse:
+        if self._rehearse:
             self._warm_up(self._rehearse, due)
         while (start := now()) < due:
             pass

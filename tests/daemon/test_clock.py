@@ -43,7 +43,7 @@ def test_ticks_keep_their_slots_while_planning_fills_the_gaps(h):
         assert time.planned > 0.45 * h * index
         clock.next_sample(lambda deadline: {})
         assert clock.index == index
-        assert time.value == pytest.approx(time.origin + index * h, abs=3e-6)
+        assert time.value == pytest.approx(time.origin + index * h, abs=max(3e-6, 1e-4 * h))
     assert h < 0.001 or time.slept > 0.06 * 59 * h  # or the kernel would throttle the loop
 
 
