@@ -44,7 +44,8 @@ def run(name, under=()):
 def summary(status):
     return (
         f"{status['missed']} of {status['ticks'] + status['missed']:,} missed; "
-        f"p99 response {status['response_us']['p99']} µs; p99 lateness {status['lateness_us']['p99']} µs"
+        f"response p50 {status['response_us']['p50']}, p99 {status['response_us']['p99']} µs; "
+        f"p99 lateness {status['lateness_us']['p99']} µs"
     )
 
 
