@@ -160,7 +160,8 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
-            if found := super().load_overload(signature, context):
+            # Numba's own first imports all that compiling needs, which takes 0.3 s and 50 MB.
+            if found := self._load_overload(signature, context):
                 return found
         except Exception:  # a truncated pickle can raise nearly anything
             with contextlib.suppress(OSError):
