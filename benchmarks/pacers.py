@@ -26,15 +26,15 @@ def cyclictest(h, seconds, granted):
 
 def rtgym(h, seconds, granted):
     """Its p99 lateness in µs, with an empty plant and no learner."""
-    return _placed(granted, _rtgym, h, seconds)
+    return placed(granted, _rtgym, h, seconds)
 
 
 def empty_loop(h, seconds, granted):
     """The share of slots missed by a loop that does nothing but watch the clock."""
-    return _placed(granted, _empty_loop, h, seconds)
+    return placed(granted, _empty_loop, h, seconds)
 
 
-def _placed(granted, function, *arguments):
+def placed(granted, function, *arguments):
     with multiprocessing.get_context("fork").Pool(1, _take, [granted]) as pool:
         return pool.apply(function, arguments)
 

@@ -61,7 +61,7 @@ class WallClock:
         self._sleeps, is_keen = h >= SHORTEST_SLEEPING_H, h <= LONGEST_KEEN_H
         self._rehearse = rehearse if self._sleeps and is_keen else None
         self._nap = NAP_SHARE * min(h, BURST) if self._sleeps else 0.0
-        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002 if is_keen else 0.1, step=1.2)
+        self._waking = Allowance(100e-6, min(300e-6, 0.3 * h), beyond=0.002 if is_keen else 0.3, step=1.2)
         self._rehearsal = Allowance(30e-6, h, beyond=0.02, step=1.1)
         self._repeat = Allowance(10e-6, h, beyond=0.005, step=1.1)
         self._doze = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0  # ticks

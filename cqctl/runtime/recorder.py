@@ -17,7 +17,7 @@ from cqctl.storage.segments import Block, joined
 
 log = logging.getLogger(__name__)
 
-PERIOD = 0.25  # s between writes
+PERIOD = 0.4  # s between writes
 RETRY_TIME = 5.0  # s after a failure
 MOST_BYTES = 32 << 20  # of ticks that wait for the disk
 MOST_EVENTS = 10_000

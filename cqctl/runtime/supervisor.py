@@ -36,7 +36,7 @@ from cqctl.storage.latch import Latch, Override
 log = logging.getLogger(__name__)
 
 LOOKS = 8  # at the loop within limits.hang_time, at least
-DRAIN_PERIOD = 0.2  # s between takings of its ticks; a status takes them too
+DRAIN_PERIOD = 0.25  # s between takings of its ticks; a status takes them too
 DRAIN_SHARE = 0.1  # of the ring: so many ticks are taken at once
 OPEN_TIME = 30.0  # s that a driver may take to open
 CLOSE_TIME = 2.0  # s more that it may take to close, once the plant is safe
