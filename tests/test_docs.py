@@ -99,6 +99,11 @@ def test_every_function_and_command_is_documented():
     assert set(COMMANDS) <= set(re.findall(r"`(\w+) [\[A-Za-z]", (ROOT / "docs/commands.md").read_text()))
 
 
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text().partition("## Docs")[2]))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
 @each_page
 def test_the_config_examples_are_valid(page):
     for _, text in blocks(page, "toml"):

@@ -3,7 +3,8 @@
 const PATIENCE = 2500; // ms
 
 let wake = () => {},
-  lastAnswer = new Date();
+  lastAnswer = new Date(),
+  signals = {};
 const pace = new Pace();
 const dashboard = new Dashboard(data.rig, drawNow);
 
@@ -49,25 +50,26 @@ byId("stop").onclick = async () => {
 };
 
 async function refresh() {
+  const draws = !document.hidden && pace.takeTurn();
+  if (draws) dashboard.controls.follow(signals); // only then, so that the sliders say what the maps show
   const choice = dashboard.controls.read();
   const query = new URLSearchParams([
     ["plane", choice.plane],
     ["span", choice.span],
     ...choice.held.map((stop) => ["held", stop]),
   ]);
-  const draws = !document.hidden && pace.takeTurn();
   const view = await ask(draws ? `view?${query}` : "status").catch(() => ({}));
   // Another daemon has the port now. With another config, it may not know the slice that was asked for.
   if (view.code === 400 || (view.run && view.run !== data.run)) return location.reload();
   showPresence(view.code === 200);
   if (view.code !== 200) return;
   showStanding(view.status);
+  ({ signals } = view.status);
   if (!draws) return;
   const began = performance.now();
   await dashboard.show(view, choice);
   pace.adapt(performance.now() - began, view.status);
   say("sparing", pace.excuse(), { hide: true });
-  dashboard.controls.follow(view.status.signals);
 }
 
 document.addEventListener("visibilitychange", drawNow);
