@@ -107,8 +107,8 @@ def test_what_cannot_be_reported_is_refused(tmp_path):
     with pytest.raises(CqctlError, match="no checkpoint and no recording"):
         write_report(config_of(), tmp_path / "nothing", "rig", tmp_path / "none.html")
     package.Learner(tables(), tmp_path).save()
-    with pytest.raises(ConfigError, match=r"state\.x\.range"):
-        write_report(config_of(state={"x": {"range": [0, 1]}}), tmp_path, "rig", tmp_path / "none.html")
+    with pytest.raises(ConfigError, match=r"loop\.h"):
+        write_report(config_of(loop={"h": 1}), tmp_path, "rig", tmp_path / "none.html")
     assert not (tmp_path / "none.html").exists()
     with pytest.raises(ConfigError, match="replaces only"):
         check_output(tmp_path / "checkpoint.npz")
