@@ -40,7 +40,7 @@ def test_a_lost_sample_is_bad_but_not_silence():
             "driver.physics: the pendulum has no parameter weight; choose from .*mass",
         ),
         ({"physics": {"mass": -1}}, "driver.physics.mass should be greater than 0"),
-        ({"physics": {"mass": "heavy"}}, "driver.physics.mass should be a valid number"),
+        ({"physics": {"mass": "heavy"}}, "driver.physics.mass should be a plain number"),
         ({"start": {"x": 0}}, "driver.start: the pendulum's state has no field x"),
         ({"start": {"angle": [0, 1, 2]}}, "driver.start.angle should have at most 2 items"),
         ({"imperfections": {"noise": {"x": 1}}}, "driver.imperfections: the pendulum has no field x"),
