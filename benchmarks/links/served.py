@@ -11,8 +11,7 @@ from pathlib import Path
 from select import select
 
 from benchmarks.links.exchange import in_background
-from benchmarks.pacers import empty_loop
-from benchmarks.pacers import placed as placed
+from benchmarks.pacers import empty_loop, placed
 from cqctl.runtime.clock import READ_SHARE
 from cqctl_sim.serve_links import take_a_processor
 from tests.daemon.process import CQCTL, Rig
