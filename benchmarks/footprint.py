@@ -48,7 +48,7 @@ def memory():
     """A 2-D rig with its page. On the plant's clock, so that hours of ticks pass in a minute."""
     fast = {
         "loop": {"h": 0.01, "clock": "plant"},
-        "learning": {"backups": 3000},
+        "learning": {"backups": 1000},
         "limits": {"hang_time": 600},
     }
     with tempfile.TemporaryDirectory() as cache:
@@ -56,7 +56,7 @@ def memory():
             with preset_rig(**fast) as rig:
                 rig.start("--web-port", "0", env=os.environ | {"CACHE_DIRECTORY": cache})
                 sizes = []
-                for ticks in (1, 200_000, 400_000, 600_000):
+                for ticks in (1, 1_000_000, 2_000_000, 3_000_000):
                     while rig.status()["ticks"] < ticks:
                         time.sleep(0.2)
                     sizes.append(f"{megabytes(rig):.0f} MB at {ticks:,}")
