@@ -13,12 +13,11 @@ import time
 
 from benchmarks import pacers
 from benchmarks.monitor import asking
-from benchmarks.tick import preset_rig
+from benchmarks.tick import NO_RIGHTS, preset_rig
 from cqctl.config.reader import read_tables
 
 H, SECONDS, PEER_SECONDS = 0.001, 8, 4
 RIGS = ("oscillator", "cartpole", "pendulum")
-NO_RIGHTS = ("prlimit", "--rtprio=0", "--nice=0", "setpriv", "--bounding-set=-sys_nice,-ipc_lock")
 PAGE_PERIOD = 0.3  # s, as in a browser
 
 

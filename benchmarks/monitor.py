@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.tick import preset_rig
+from benchmarks.tick import NO_RIGHTS, preset_rig
 from tests.daemon.plants import Integrator
 from tests.daemon.process import Rig
 from tests.monitor.browser import chromium
@@ -80,8 +80,6 @@ def pages():
 
 
 def unprivileged():
-    from benchmarks.lateness import NO_RIGHTS  # here, since that module imports this one
-
     compare(under=NO_RIGHTS)
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.lateness import NO_RIGHTS, watch
+from benchmarks.lateness import watch
 from benchmarks.monitor import megabytes
-from benchmarks.tick import seconds_for
+from benchmarks.tick import NO_RIGHTS, seconds_for
 from cqctl.driver import Driver
 from cqctl.storage.checkpoint import load_checkpoint
 from tests.daemon.process import Rig

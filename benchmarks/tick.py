@@ -24,6 +24,7 @@ from tests.daemon.process import Rig
 from tests.tables import merged, toml
 
 SECONDS = 8
+NO_RIGHTS = ("prlimit", "--rtprio=0", "--nice=0", "setpriv", "--bounding-set=-sys_nice,-ipc_lock")
 
 
 @contextlib.contextmanager
