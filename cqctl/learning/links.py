@@ -15,9 +15,9 @@ from cqctl.learning.fields import COST_DEVIATION, DOUBT
 from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
 from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
 from cqctl.learning.problem import End
-from cqctl.learning.samples import REACH
 from cqctl.learning.sizing import MAX_DIMS
 
+STEP_CELLS = 2.5  # that the fastest action crosses in a step. At 1.5, a Furuta pendulum keeps falling.
 MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
 
 # The columns of a link after its weights: its two costs, and the vertex's own weight.
@@ -76,12 +76,13 @@ def price(
 
 @inlined
 def _stride(grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int) -> float:
-    """Decisions in this vertex's step. Steps much shorter than a cell would only smear the values."""
+    """Decisions in this vertex's step. Each step smears the values by about a cell, so it crosses a few."""
     stride = float(plan.stride)
     if stride > 1:
         for axis in range(grid.dims):
             for action in range(fields.shape[2]):
-                stride = min(stride, REACH * grid.span[axis] / (abs(fields[axis, vertex, action]) + 1e-300))
+                cells = abs(fields[axis, vertex, action]) * grid.density[axis]
+                stride = min(stride, STEP_CELLS / (cells + 1e-300))
     return max(stride, 1.0)
 
 

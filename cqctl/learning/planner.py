@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.learning import links, sizing, sweeps
+from cqctl.learning import links, sweeps
 from cqctl.learning.discount import cost_weights
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.model import Model
@@ -15,6 +15,7 @@ from cqctl.learning.pieces import Job, Work, Working
 from cqctl.learning.policy import action_table
 from cqctl.learning.problem import Problem
 
+STEP_DISCOUNT = 0.05  # ρ times the longest step
 OPTIMISM = 0.5  # the share of its cost that the explorer waives in an unknown place
 OPTIMISM_SAMPLES = 1000  # samples after which it has halved
 CAUTION = 1.0  # standard deviations of a learnt cost that the policy adds to it
@@ -42,7 +43,7 @@ class Planner:
         plans, (early, late) = np.zeros(1, links.PLAN), cost_weights(problem.rho, interval)
         self._plan = plan = plans[0]
         plan["rho"], plan["decay"], plan["late"] = problem.rho, problem.rho * interval, late / (early + late)
-        plan["stride"] = sizing.stride(problem)
+        plan["stride"] = max(1.0, STEP_DISCOUNT / plan["decay"])
         plan["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
         self._vertices, self._actions = explorer.shape
         q, self._values = arrays["q"].reshape(explorer.shape), np.zeros((self._vertices, 2))
