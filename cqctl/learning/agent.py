@@ -181,7 +181,7 @@ class Agent:
         for name, number in parameters.items():
             if self._parameters[self._slots[name]] != number:
                 self._parameters[self._slots[name]] = number
-                self._counters["window"] = self._counters["seen"] = 0
+                self._counters["window"] = self._counters["seen"] = self._counters["seen_before"] = 0
                 if self._planner:
                     self._planner.repriced = True
                 if self._planner and self.problem.cost is None:  # only trying shows what the cost is now

@@ -35,7 +35,7 @@ def carry_over(old: Arrays, before: Problem, new: Arrays, after: Problem) -> Non
         costs = new["samples"][: counters["stored"], COST] if after.cost is None else np.zeros(0)
         counters["low"], counters["high"] = np.nanmin([0, *costs]), np.nanmax([0, *costs])
     if _objective(before) != _objective(after) or before.parameters != after.parameters:
-        counters["seen"] = 0
+        counters["seen"] = counters["seen_before"] = 0
     if after.cost is None and (before.cost, before.measured) != (None, after.measured):
         counters["explored"] = counters["explored_samples"] = 0  # the cost must be learnt from nothing
 

@@ -27,6 +27,7 @@ COUNTERS = np.dtype(
         ("steering", "i8"),  # 1 while the planner keeps Q up to date
         ("stored", "i8"),  # samples in the model's store
         ("seen", "i8"),  # samples since the plant or a parameter last changed
+        ("seen_before", "i8"),  # what `seen` gets back if this era proves to be none
         ("explored_samples", "i8"),  # since there was last something new to explore
         ("era", "i8"),  # changes of the plant noticed
         ("plans", "i8"),

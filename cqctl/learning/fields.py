@@ -5,15 +5,16 @@ from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.algebra import dot
-from cqctl.learning.features import embed
+from cqctl.learning.features import count_below, embed
 from cqctl.learning.grid import Boxed, Floats, Record, make_grid, position
 from cqctl.learning.pieces import Job, Work
 from cqctl.learning.problem import Problem
-from cqctl.learning.regression import AMPLITUDE, NOISE, SLOPE, predict, prediction_ns, similarity
+from cqctl.learning.regression import AMPLITUDE, DETAIL, NOISE, SLOPE, predict, prediction_ns, sharpened, similarity
 from cqctl.learning.samples import Layout
 from cqctl.learning.sizing import CENTRES, DOUBT_VERTICES, FEATURES, lattice
 
 UNSURE = 0.1  # a standard deviation of this share of an output's spread is half of full doubt
+LARGE = 0.3  # of an output's spread: a change between two fits that is half averaged out and half believed
 
 DOUBT, COST_DEVIATION = range(2)  # from 0 to 1, over all outputs; the learnt cost's standard deviation
 
@@ -21,8 +22,10 @@ QUERY = np.dtype(
     [
         ("output", "i8"),
         ("split", "i8"),  # the features before this one are the state's
+        ("share", "f8"),  # of the draft in the field
         ("point", "f8", FEATURES),
         ("slope", "f8", FEATURES),
+        ("near", "f8", 2 * CENTRES),
     ]
 )
 
@@ -46,21 +49,22 @@ def _separate(
     start: int,
     stop: int,
 ) -> None:
-    """The exponential is a product: take the actions' factors once, with the constant in the last column."""
+    """Each exponential is a product: take the actions' factors once, with the constant in the last column."""
     query = queries[0]
     fit = fits[query.output]
     weight = fit.weight[: fit.size]
     for action in range(start, stop):
         _ask(query, features, inputs, grids[0].dims, actions[action])
-        row, constant = factors[action, : fit.size], 0.0
-        similarity(fit, query.point, fit.centre, query.split, fit.features, 0, row)
+        row, constant = factors[action, : 2 * fit.size], 0.0
+        similarity(fit, query.point, fit.centre, query.split, fit.features, 0, row[: fit.size])
         for j in range(fit.size):
+            row[fit.size + j] = fit.variance[DETAIL] * weight[j] * sharpened(row[j])
             row[j] *= fit.variance[AMPLITUDE] * weight[j]
             constant += weight[j]
         for feature in range(fit.features):
             query.slope[feature] = fit.variance[SLOPE + feature] * dot(weight, fit.centre[feature])
             constant += query.slope[feature] * query.point[feature] if feature >= query.split else 0.0
-        factors[action, CENTRES] = constant
+        factors[action, -1] = constant
 
 
 @kernel
@@ -71,21 +75,39 @@ def _tabulate(
     features: Boxed,
     inputs: Floats,
     factors: Floats,
-    fields: NDArray[np.float32],
+    draft: NDArray[np.float32],
     start: int,
     stop: int,
 ) -> None:
     query = queries[0]
-    fit, field = fits[query.output], fields[query.output]
-    near = fit.near[: fit.size]
+    fit = fits[query.output]
+    near = query.near[: 2 * fit.size]
+    broad, fine = near[: fit.size], near[fit.size :]
     for vertex in range(start, stop):
         position(grids[0], vertex, inputs)
         embed(features[: query.split], inputs, query.point)
-        similarity(fit, query.point, fit.centre, 0, query.split, 0, near)
+        similarity(fit, query.point, fit.centre, 0, query.split, 0, broad)
+        for j in range(len(fine)):
+            fine[j] = sharpened(broad[j])
         linear = dot(query.slope[: query.split], query.point)
         for action in range(len(factors)):
-            total = linear + factors[action, CENTRES] + dot(near, factors[action])
-            field[vertex, action] = fit.mean + fit.unit * total
+            total = linear + factors[action, -1] + dot(near, factors[action])
+            draft[vertex, action] = fit.mean + fit.unit * total
+
+
+@kernel
+def _adopt(
+    queries: Boxed, fits: Boxed, draft: NDArray[np.float32], fields: NDArray[np.float32], start: int, stop: int
+) -> None:
+    """A large change is news, and counts in full. But a cost that falls may only be a fit's overshoot."""
+    query = queries[0]
+    field, is_cost = fields[query.output], query.output == len(fields) - 3
+    large = (LARGE * fits[query.output].unit) ** 2 + 1e-300
+    for vertex in range(start, stop):
+        for action in range(draft.shape[1]):
+            change = float(draft[vertex, action]) - float(field[vertex, action])
+            news = 0.0 if is_cost and change < 0 else change**2 / (change**2 + large)
+            field[vertex, action] = draft[vertex, action] - (1 - query.share) * (1 - news) * change
 
 
 @kernel
@@ -119,21 +141,29 @@ class Fields:
         layout, nodes = Layout.of(problem), lattice(problem.axes, DOUBT_VERTICES[len(problem.axes) - 1])
         vertices = np.prod(grid["nodes"][0, : layout.dims])
         self.values = np.zeros((layout.outputs, vertices, len(actions)), np.float32)
+        self.draft = np.zeros_like(self.values[0])  # one output, as the last fit alone has it
         self.doubt_grid, self.doubt = make_grid(problem.axes, nodes), np.zeros((np.prod(nodes), 2))
         self.inputs = np.zeros(layout.inputs)  # the caller sets the parameters and the era
-        queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), CENTRES + 1))
+        queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), 2 * CENTRES + 1))
         self._query, self._fits = queries[0], fits
-        self._query["split"] = (features["column"] < layout.dims).sum()
+        self._query["split"] = count_below(features, layout.dims)
         common = (queries, fits, features, self.inputs)
         self._separate = Job(_separate, grid, *common, actions, factors)
-        self._tabulate = Job(_tabulate, grid, *common, factors, self.values)
+        self._tabulate = Job(_tabulate, grid, *common, factors, self.draft)
+        self._adopt = Job(_adopt, queries, fits, self.draft, self.values)
         self._doubt = Job(_doubt, self.doubt_grid, *common, actions, self.doubt)
 
     def tabulate(self, output: int) -> Work:
+        """Into the draft."""
         self._query["output"] = output
         size, (vertices, actions) = int(self._fits["size"][output]), self.values.shape[1:]
         yield from self._separate(actions, 200 + 3 * size)
-        yield from self._tabulate(vertices, 80 + 0.7 * size + actions * (5 + 0.06 * size))
+        yield from self._tabulate(vertices, 80 + 0.8 * size + actions * (5 + 0.1 * size))
+
+    def adopt(self, output: int, share: float) -> Work:
+        """Fits differ by the luck of which samples are kept. Their average keeps the policy from wandering."""
+        self._query["output"], self._query["share"] = output, share
+        yield from self._adopt(len(self.draft), 2 + 1.5 * self.draft.shape[1])
 
     def add_doubt(self, output: int) -> Work:
         self._query["output"] = output

@@ -9,20 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import bind
-from cqctl.learning.features import embed
+from cqctl.learning.eras import Eras
+from cqctl.learning.features import count_below, embed
 from cqctl.learning.grid import Boxed, Record
 from cqctl.learning.objective import compile_objective, explains
 from cqctl.learning.pieces import Job, Work, charge
 from cqctl.learning.problem import End, Problem
-from cqctl.learning.regression import AMPLITUDE, prediction_ns
-from cqctl.learning.samples import COST, FAILURE, SERIAL, SUCCESS, Layout
+from cqctl.learning.regression import prediction_ns
+from cqctl.learning.samples import COST, FAILURE, SUCCESS, Layout
 from cqctl.learning.store import Store
 from cqctl.learning.watch import WATCH, judge
 
 GROWTH = 0.25  # refit when the samples since the last change have grown by this share,
 SURPRISES = 0.06  # or when this share of them are new and were predicted badly
 MOST_SEEN = 20_000  # caps both, so that a slow drift is still followed
-SETTLING = 16  # samples after a change in which no error counts as an outlier or as another change
+SETTLING = 16  # samples after a change in which no error counts as an outlier
+PROVEN = 64  # and in which none counts as another change: a young model is too sure of itself
 
 
 class Intake:
@@ -36,7 +38,7 @@ class Intake:
         fits: Boxed,
     ) -> None:
         self._layout = layout = Layout.of(problem)
-        self._ring, self._scales = arrays["ring"], arrays["scales"]
+        self._ring, self.eras = arrays["ring"], Eras(layout, arrays, counters, store, fits)
         self._counters, self._store, self._sizes = counters, store, fits["size"]
         objective, code, self._frame = compile_objective(problem)
         expressions = (grid, objective, code, self._frame)
@@ -48,7 +50,7 @@ class Intake:
         )
         self._watch, self._point = watches[0], watches[0]["point"][: len(store.features)]
         self._embed = functools.partial(bind(embed, store.features, self._row, self._point), store.features)
-        state_features = int((store.features["column"] < layout.dims).sum())
+        state_features = count_below(store.features, layout.dims)
         self._judge = Job(judge, watches, fits, self._row, state_features)
         self._fitted, self._fresh, self._surprises = False, 0, 0
 
@@ -76,8 +78,11 @@ class Intake:
         counters["seen"] += 1
         counters["explored_samples"] += 1
         self._fresh += 1
-        if watch["settled"] and watch["since"] >= 0:
-            self._begin_era(watch["since"])
+        if counters["seen"] < PROVEN:
+            watch["suspicion"] = 0
+        elif watch["since"] >= 0:
+            self.eras.begin(watch["since"])
+            watch["suspicion"] = 0
         yield charge(15_000)
 
     def _read(self) -> None:
@@ -92,14 +97,3 @@ class Intake:
             self._frame[:era] = arrival[:era]
             if self._explains(End.FAILURE if row[FAILURE] else End.SUCCESS):
                 row[SUCCESS] = row[FAILURE] = math.nan  # it says nothing about the ends that must be learnt
-
-    def _begin_era(self, serial: float) -> None:
-        """Nothing is thrown away. The era is an input, and the evidence decides how much it matters."""
-        store, counters = self._store, self._counters
-        since = np.flatnonzero(store.rows[: len(store), SERIAL] >= serial)
-        counters["era"] += 1
-        store.rows[since, self._layout.era], store.outlying[:, since] = counters["era"], 1.0
-        # What had become irrelevant may matter now, and has too little gradient to come back by itself.
-        revived = [store.placing, AMPLITUDE]
-        self._scales[:, revived] = self._scales[:, revived].clip(0)
-        counters["seen"] = counters["explored_samples"] = self._watch["suspicion"] = 0

@@ -99,7 +99,7 @@ def _apply(
 
 
 class LocalCorrection:
-    def __init__(self, axes: tuple[Axis, ...], grid: Boxed, fields: NDArray[np.float32]) -> None:
+    def __init__(self, axes: tuple[Axis, ...], grid: Boxed, field: NDArray[np.float32]) -> None:
         self._reaches = [
             ((axis.low + axis.high) / 2, math.inf if axis.periodic else REACH * (axis.high - axis.low))
             for axis in axes
@@ -108,17 +108,17 @@ class LocalCorrection:
         sizes = dict.fromkeys(tuple(map(min, lattice(axes, count), finest)) for count in LEVEL_VERTICES)
         self._grids = [make_grid(axes, nodes) for nodes in sizes]
         self._grid, levels = self._grids[0].copy(), np.zeros(1, LEVEL)
-        self._level, self._dims, self._shape = levels[0], len(axes), fields.shape[1:]
-        self.table = np.zeros((max(np.prod(nodes) for nodes in sizes), fields.shape[2], 2))
+        self._level, self._dims, self._shape = levels[0], len(axes), field.shape
+        self.table = np.zeros((max(np.prod(nodes) for nodes in sizes), field.shape[1], 2))
         common = (self._grid, levels, self.table)
         self._spread, self._try = Job(_spread, *common), Job(_try, *common)
         self._subtract, self._clear = Job(_subtract, *common), Job(_clear, *common)
-        self._apply = [Job(_apply, *common, grid, field) for field in fields]
+        self._apply = Job(_apply, *common, grid, field)
 
     def correct(
-        self, output: int, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float
+        self, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float
     ) -> Work:
-        """Add to one output's field. A gain of less than `small` in the rms error is not worth having."""
+        """Add to the field. A gain of less than `small` in the rms error is not worth having."""
         level, count, each = self._level, len(residuals), 20 + 12 * self._dims
         left = level["residual"][:count]
         level["state"][:count, : self._dims], level["action"][:count], left[:] = states, actions, residuals
@@ -135,6 +135,6 @@ class LocalCorrection:
                 yield from self._try(count, 2 * each)
                 if loss - level["loss"].min() > max(LEAST_GAIN * loss, count * small**2):
                     level["shrinkage"] = SHRINKAGES[level["loss"].argmin()]
-                    yield from self._apply[output](self._shape[0], each + 2 * self._dims * self._shape[1])
+                    yield from self._apply(self._shape[0], each + 2 * self._dims * self._shape[1])
                     yield from self._subtract(count, each)
                 yield from self._clear(count, each)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cqctl.learning.features import FORMER
 from cqctl.learning.fields import DOUBT, Fields
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.intake import SETTLING, Intake
@@ -21,6 +22,8 @@ from cqctl.learning.thresholds import learn_thresholds
 from cqctl.learning.watch import SMALL
 
 CLIMBS, MANY_CLIMBS = 8, 25  # steps up the evidence in a fit, and in one soon after a change
+AVERAGED_FROM = 300  # samples since the last change
+LEAST_SHARE = 0.2  # of a fit in that average
 
 
 class Model:
@@ -43,10 +46,10 @@ class Model:
         ]
         self._intake = Intake(problem, grid, arrays, counters[0], store, self._fits)
         self.fields = Fields(problem, grid, actions, store.features, self._fits)
-        self._local = LocalCorrection(problem.axes, grid, self.fields.values)
+        self._local = LocalCorrection(problem.axes, grid, self.fields.draft)
         self.objective, self.code, self.frame = compile_objective(problem)
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
-        self.tables: list[NDArray[Any]] = [self._fits, benches, self.fields.values, self._local.table]
+        self.tables: list[NDArray[Any]] = [self._fits, benches, self.fields.values, self.fields.draft, self._local.table]
 
     @property
     def ready(self) -> bool:
@@ -77,17 +80,22 @@ class Model:
         x = store.x[:, : len(store)]
         live = x.max(axis=1) > x.min(axis=1)
         live[: store.placing] = True  # what has never moved is not known to be flat
+        live = np.array([live & (store.features["shape"] != FORMER), live])
         yield charge(10_000)
         yield from store.rank(SUBSET)
         for output in range(self._layout.outputs):
             yield from self._fit_output(output, live)
         self._intake.note_fit()
+        if self._counters["era"] and self._counters["seen"] >= SETTLING:
+            yield from self._intake.eras.review()
 
     def _set_context(self, parameters: Floats) -> Work:
         """Centre the era and the parameters on today's values, or on the nearest that have been seen."""
         layout, inputs, store = self._layout, self.fields.inputs, self._store
         inputs[layout.parameters : layout.era], inputs[layout.era] = parameters, self._counters["era"]
         for feature in store.features[store.placing :]:
+            if feature["shape"] == FORMER:
+                break
             column = feature["column"]
             low, high = store.rows[: len(store), column].min(), store.rows[: len(store), column].max()
             feature["centre"] = inputs[column] = min(max(inputs[column], low), high)
@@ -116,8 +124,9 @@ class Model:
         if not is_end:  # a rare end is no outlier
             store.outlying[output, keep] = outlying
 
-    def tabulate(self) -> Work:
-        """Bring `fields` up to date with the last fit."""
+    def tabulate(self, anew: bool) -> Work:
+        """Bring `fields` up to date with the last fit. Late fits are averaged, unless it is to start `anew`."""
+        share = 1.0 if anew else min(max(AVERAGED_FROM / (1 + self._counters["seen"]), LEAST_SHARE), 1.0)
         layout, fields, store, count = self._layout, self.fields, self._store, len(self._store)
         indices = yield from self._nearest_actions(store.rows[:count, layout.dims : layout.parameters])
         fields.doubt[:] = 0.0
@@ -130,7 +139,8 @@ class Model:
             inputs = store.rows if output < layout.dims else store.arrivals
             states, residuals = inputs.take(keep, 0)[:, : layout.dims], store.residuals[output].take(keep)
             yield charge(15 * count)
-            yield from self._local.correct(output, states, indices[keep], residuals, SMALL / 3 * fit["unit"])
+            yield from self._local.correct(states, indices[keep], residuals, SMALL / 3 * fit["unit"])
+            yield from fields.adopt(output, share if output < layout.observed else 1.0)
             if output < layout.observed and fit["size"]:
                 yield from fields.add_doubt(output)
             if output == layout.dims - 1:

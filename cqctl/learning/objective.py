@@ -67,11 +67,11 @@ def _past(objective: Record, end: int, dims: int, state: Floats) -> bool:
 @kernel
 def ending(grid: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> int:
     """How arriving at the frame's state ends an episode. A limit that cannot be evaluated is crossed."""
-    if value(objective, code, frame, 2) != 0 or _past(objective, 2, grid.dims, frame):
+    if value(objective, code, frame, 2) != 0:
         return End.FAILURE.value
     if abs(value(objective, code, frame, 1)) > 0 or _past(objective, 1, grid.dims, frame):
         return End.SUCCESS.value
-    return End.NONE.value
+    return End.FAILURE.value if _past(objective, 2, grid.dims, frame) else End.NONE.value
 
 
 @kernel

@@ -76,7 +76,7 @@ class Planner:
             first = len(self._problem.axes) + len(self._problem.actions)
             model.frame[first : first + len(self._parameters)] = self._parameters
             yield from model.fit(self._parameters)
-            yield from self._taking(model.tabulate())
+            yield from self._taking(model.tabulate(anew=repriced))
             yield from self._taking(self._solve(repriced, adopted))
             adopted = True
             while not (model.outdated or self.repriced):

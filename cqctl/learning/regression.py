@@ -23,13 +23,13 @@ TAIL = 8.0  # a sample's squared error counts for at most this many variances, a
 
 # The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
 # exponential's amplitude, and the noise. They are stored as logarithms, relative to the prior's centre.
-SLOPE, AMPLITUDE, NOISE = FEATURES, 2 * FEATURES, 2 * FEATURES + 1
+SLOPE, AMPLITUDE, DETAIL, NOISE = FEATURES, *range(2 * FEATURES, 2 * FEATURES + 3)
 SCALES = NOISE + 1
-_COUNTS = (FEATURES, FEATURES, 1, 1)
-PRIOR_CENTRE = np.repeat([0.7, 0.5, 0.5, 0.05], _COUNTS)
-PRIOR_WIDTH = np.repeat([1.2, 2.0, 1.5, 2.5], _COUNTS)
-LEAST = np.log(np.repeat([0.01, 1e-3, 0.01, 2e-3], _COUNTS) / PRIOR_CENTRE)
-MOST = np.log(np.repeat([30.0, 100.0, 30.0, 2.0], _COUNTS) / PRIOR_CENTRE)
+_COUNTS = (FEATURES, FEATURES, 1, 1, 1)
+PRIOR_CENTRE = np.repeat([0.7, 0.5, 0.5, 0.01, 0.05], _COUNTS)
+PRIOR_WIDTH = np.repeat([1.2, 2.0, 1.5, 2.5, 2.5], _COUNTS)
+LEAST = np.log(np.repeat([0.01, 1e-3, 0.01, 1e-4, 2e-3], _COUNTS) / PRIOR_CENTRE)
+MOST = np.log(np.repeat([30.0, 100.0, 30.0, 2.0, 2.0], _COUNTS) / PRIOR_CENTRE)
 
 FIT = np.dtype(
     [
@@ -83,12 +83,21 @@ def similarity(
     decay(out)
 
 
+@inlined
+def sharpened(near: float) -> float:
+    """The exponential with a quarter of the lengths, which is its 16th power."""
+    near = near * near if near > 0.1 else 0.0  # subnormal numbers are slow
+    near *= near
+    near *= near
+    return near * near
+
+
 @vectorised
 def _covariance(fit: Record, point: Floats, x: Floats, offset: int, out: Floats) -> None:
     similarity(fit, point, x, 0, fit.features, offset, out)
-    amplitude = fit.variance[AMPLITUDE]
+    amplitude, detail = fit.variance[AMPLITUDE], fit.variance[DETAIL]
     for i in range(len(out)):
-        out[i] = 1 + amplitude * out[i]
+        out[i] = 1 + amplitude * out[i] + detail * sharpened(out[i])
     for feature in range(fit.features):
         if point[feature] != 0:
             add(out, fit.variance[SLOPE + feature] * point[feature], x[feature, offset:])
@@ -96,7 +105,7 @@ def _covariance(fit: Record, point: Floats, x: Floats, offset: int, out: Floats)
 
 @inlined
 def _prior(fit: Record, point: Floats) -> float:
-    total = 1 + fit.variance[AMPLITUDE]
+    total = 1 + fit.variance[AMPLITUDE] + fit.variance[DETAIL]
     for feature in range(fit.features):
         total += fit.variance[SLOPE + feature] * point[feature] ** 2
     return float(total)
@@ -144,12 +153,15 @@ def _gradient(benches: Boxed, fits: Boxed, start: int, stop: int) -> None:
         bench.gradient[NOISE] += pull[i] * fit.variance[NOISE] * bench.noise[i]
         pull[i] /= 2
         similarity(fit, point, bench.x, 0, fit.features, 0, near)
-        amplitude, total = fit.variance[AMPLITUDE], 0.0
+        amplitude, detail, all_broad, all_fine = fit.variance[AMPLITUDE], fit.variance[DETAIL], 0.0, 0.0
         for j in range(i + 1):
-            near[j] *= amplitude * pull[j]
-            total += near[j]
-        bench.gradient[AMPLITUDE] += 2 * total
+            broad, fine = amplitude * pull[j] * near[j], detail * pull[j] * sharpened(near[j])
+            near[j], all_broad, all_fine = broad + 16 * fine, all_broad + broad, all_fine + fine
+        bench.gradient[AMPLITUDE] += 2 * all_broad
+        bench.gradient[DETAIL] += 2 * all_fine
         for feature in range(fit.features):
+            if fit.variance[SLOPE + feature] == 0:
+                continue
             row, at, spread = bench.x[feature], point[feature], 0.0
             for j in range(i + 1):
                 spread += near[j] * (row[j] - at) * (row[j] - at)
@@ -227,7 +239,7 @@ class Data(NamedTuple):
     noise: Floats  # each sample's relative variance
     outlying: Floats  # a further factor on it, so that an outlier cannot bend the fit
     priority: Floats  # for the subset
-    live: NDArray[np.bool_]  # the features that may matter
+    live: NDArray[np.bool_]  # the features that may matter: to the exponentials, and to the linear part
 
 
 class Regression:
@@ -258,7 +270,7 @@ class Regression:
             return np.zeros(count), outlying
         y = (y - fit["mean"]) / fit["unit"]
         free = np.zeros(SCALES, np.bool_)
-        free[: len(x)] = free[SLOPE : SLOPE + len(x)] = live
+        free[: len(x)], free[SLOPE : SLOPE + len(x)] = live
         free[AMPLITUDE:] = True
         yield charge(20_000)
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]

@@ -58,7 +58,7 @@ def memory(problem: Problem, method: Method) -> int:
     total = 8 * vertices * actions + adaptive.memory(problem.axes, counts, actions, method)
     if method.planning:
         # The explorer's Q, the links and the fields; the two V; the local correction; the regressions.
-        total += vertices * actions * (40 + 12 * dims) + 16 * vertices
+        total += vertices * actions * (44 + 12 * dims) + 16 * vertices
         total += 16 * actions * (min(vertices, LEVEL_VERTICES[-1]) + CENTRES)
         total += 8 * CENTRES * (SAMPLES + 2 * CENTRES * (dims + 4))
     return total

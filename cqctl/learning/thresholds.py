@@ -11,6 +11,7 @@ from cqctl.learning.samples import FAILURE, SUCCESS
 from cqctl.learning.store import Store
 
 MOST_ENDS = 200  # that are looked at
+RIM = 0.001  # of a range: a plant that went on this near to an edge, as at a wall, does not fail there
 
 
 def learn_thresholds(
@@ -28,10 +29,15 @@ def learn_thresholds(
             yield charge(25_000)
     ranges = np.array([(axis.low, axis.high) for axis in axes]).T
     below, above = find_thresholds(arrived[which[-MOST_ENDS:]], box, ranges)
-    objective["below"][end, :dims], objective["above"][end, :dims] = below, above
     yield charge(40_000)
     ended[which[((arrived[which] < below) | (arrived[which] > above)).any(axis=1)]] = math.nan
-    yield charge(15_000)
+    if end == End.FAILURE:
+        # The plant has limits that the config does not state. Trying each edge would cost a failure apiece.
+        rim = RIM * (ranges[1] - ranges[0])
+        below = np.where(box[0] > ranges[0] + rim, np.maximum(below, ranges[0]), below)
+        above = np.where(box[1] < ranges[1] - rim, np.minimum(above, ranges[1]), above)
+    objective["below"][end, :dims], objective["above"][end, :dims] = below, above
+    yield charge(30_000)
 
 
 def find_thresholds(ended: Floats, went_on: Floats, ranges: Floats) -> tuple[Floats, Floats]:

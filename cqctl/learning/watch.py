@@ -15,10 +15,12 @@ from cqctl.learning.sizing import FEATURES, MAX_DIMS
 SMALL = 0.01  # of an output's spread: errors below this do not matter
 UNKNOWN = 0.2  # of an output's spread: a sample where the model is this unsure is news, whatever its error
 SURPRISE = 9.0  # squared error, in variances
-DRIFT = 2.0  # the CUSUM adds each squared error, capped at SURPRISE, less this
+DRIFT = 2.0  # the CUSUM adds each squared error less this, and less what the output's usual surprises add
+GLARING = 25.0  # no squared error counts for more
+MOST_EVIDENCE = 12.0  # from one sample, so that a glitch, which spoils two, raises no alarm
 ALARM = 30.0
 COST_ALARM = 120.0  # costs have more kinks than dynamics, and seldom change unannounced
-ROUGHNESS = 50.0  # times the share of surprises: what that adds to ALARM, as a factor
+ROUGHNESS = 15.0  # times the share of surprises: what that adds to ALARM, as a factor
 MEMORY = 500  # samples over which that share is taken
 ELSEWHERE = 0.1  # distance in features from the last sample at which a sample counts in full
 RECENT = 50  # samples in the reported error
@@ -59,9 +61,9 @@ def _begin(watch: Record, state_features: int) -> None:
 def _suspect(watch: Record, output: int, score: float, serial: float, alarm: float) -> None:
     if watch.suspicion[output] == 0:
         watch.first[output], watch.threshold[output] = serial, alarm * (1 + ROUGHNESS * watch.rough[output])
-    watch.suspicion[output] = max(
-        0.0, watch.suspicion[output] + watch.weight * (min(score, SURPRISE) - DRIFT)
-    )
+    usual = DRIFT + GLARING * watch.rough[output]
+    evidence = min(watch.weight * (min(score, GLARING) - usual), MOST_EVIDENCE)
+    watch.suspicion[output] = max(0.0, watch.suspicion[output] + evidence)
     if watch.suspicion[output] > watch.threshold[output]:
         watch.since = watch.first[output]
 
