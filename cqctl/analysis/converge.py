@@ -17,8 +17,7 @@ def converge(agent: Agent) -> float | None:
     counters = agent.arrays["counters"].view(COUNTERS)[0]
     for _ in range(MOST_ROUNDS):
         before, plans = agent.q.min(axis=-1), counters["plans"]
-        # Left alone, the planner refits only once enough is new. From a checkpoint it fits on every sample.
-        agent.restore({name: array.copy() for name, array in agent.arrays.items()}, agent.problem)
+        agent.refit()  # left alone, the planner refits only once enough is new
         while agent.plan():
             pass
         if counters["plans"] == plans:

@@ -107,11 +107,14 @@ class Agent:
         self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0, 0.0)
         self._step = _bound(online.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
         self._planner: Planner | None
-        self._worker: Planner | Refiner | None
-        self._start_planner()
+        self._worker: Planner | Refiner | None = None
+        self.refit()
 
-    def _start_planner(self) -> None:
-        self._worker = self._planner = None  # let go of the old one's tables first
+    def refit(self) -> None:
+        """Start planning anew, with a fit to every sample. It allocates, so it is not for the tick."""
+        if self._worker:
+            self._worker.work.close()  # its frame would keep the old tables alive
+        self._worker = self._planner = None
         shared = (self.arrays, self._boxed_counters, self._explorer, self._parameters)
         self._planner = Planner(self.problem, self._grid, *shared) if self._planning else None
         self._refiner = Refiner(self.problem, self._method, self.arrays) if self._mesh else None
@@ -200,7 +203,7 @@ class Agent:
         self._counters["steering"] &= self._planning
         self._explorer[...] = self.q.reshape(self._explorer.shape)
         self._settings["chosen"] = -1
-        self._start_planner()
+        self.refit()
 
     def progress(self) -> dict[str, float | None]:
         """`model_error` is the recent rms error of the predicted displacements, as a share of their spread.

@@ -21,10 +21,10 @@ def carry_over(old: Arrays, before: Problem, new: Arrays, after: Problem) -> Non
     """Fill `new` from `old`. The dynamics always hold. Q stays as the start from which to learn on."""
     q = _with_new_actions(old["q"], before, after)
     if "mesh" in old or "mesh" in new:
-        carry_mesh(old, q, new, after)
+        carry_mesh(old, q, before, new, after)
     else:
         _carry_q(q, before, new["q"], after)
-    carry_averages(old, new)
+    carry_averages(old, new, before.ranges == after.ranges)
     for name in ("counters", "gaps", "outlying", "scales"):
         new[name][...] = old[name]
     for name in ("ring", "samples"):
@@ -36,6 +36,9 @@ def carry_over(old: Arrays, before: Problem, new: Arrays, after: Problem) -> Non
         counters["low"], counters["high"] = np.nanmin([0, *costs]), np.nanmax([0, *costs])
     if _objective(before) != _objective(after) or before.parameters != after.parameters:
         counters["seen"] = counters["seen_before"] = 0
+    if before.ranges != after.ranges:
+        new["scales"][...] = 0.0  # they are relative to the ranges
+        counters["seen"] = counters["seen_before"] = counters["explored_samples"] = 0
     if after.cost is None and (before.cost, before.measured) != (None, after.measured):
         counters["explored"] = counters["explored_samples"] = 0  # the cost must be learnt from nothing
 
@@ -54,7 +57,7 @@ def _with_new_actions(old: NDArray[Any], before: Problem, after: Problem) -> NDA
 
 
 def _carry_q(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Problem) -> None:
-    if old.shape == new.shape:
+    if old.shape == new.shape and before.ranges == after.ranges:
         new[...] = old
         return
     source, target = make_grid(before.axes, old.shape[:-1]), make_grid(after.axes, new.shape[:-1])

@@ -11,7 +11,7 @@ from cqctl.learning.samples import Layout
 from cqctl.learning.sizing import FEATURES
 
 STRAIGHT, COSINE, SINE, FORMER = range(4)
-FEATURE = np.dtype([("column", "i8"), ("shape", "i8"), ("centre", "f8"), ("gain", "f8")])
+FEATURE = np.dtype([("column", "i8"), ("shape", "i8"), ("centre", "f8"), ("gain", "f8"), ("original", "i8")])
 FARTHEST = 30.0  # a wild sample must not overflow the covariance
 
 
@@ -28,23 +28,18 @@ def make_features(problem: Problem) -> Boxed:
         low, high = min(values), max(values)
         rows.append((column, STRAIGHT, (low + high) / 2, 2 / (high - low) if high > low else 0.0))
     rows += [(column, STRAIGHT, 0.0, 0.0) for column in (layout.era, *range(layout.parameters, layout.era))]
-    # A copy of each feature of state and action that only earlier eras have, so that one slope can change.
-    rows += [(i, FORMER, len(rows) - 1 - layout.era + layout.parameters, 0.0) for i, row in enumerate(rows) if row[0] < layout.parameters]
-    return np.array(rows[:FEATURES], FEATURE)
-
-
-def count_below(features: Boxed, column: int) -> int:
-    """How many features, from the first on, are made of the inputs before this column."""
-    return int(((features["column"] < column) & (features["shape"] != FORMER)).sum())
+    # Earlier eras alone have a copy of each feature of state and action, so that one slope can change.
+    copies = [(layout.era, FORMER, 0.0, 0.0, i) for i, row in enumerate(rows) if row[0] < layout.parameters]
+    return np.array([*((*row, -1) for row in rows), *copies][:FEATURES], FEATURE)
 
 
 @kernel
 def embed(features: Boxed, inputs: Floats, out: Floats) -> None:
     for i in range(len(features)):
         feature = features[i]
-        x = 0.0 if feature.shape == FORMER else (inputs[feature.column] - feature.centre) * feature.gain
+        x = (inputs[feature.column] - feature.centre) * feature.gain
         if feature.shape == FORMER:
-            out[i] = out[feature.column] if out[int(feature.centre)] != 0 else 0.0
+            out[i] = out[feature.original] if x != 0 else 0.0
         elif feature.shape == STRAIGHT:
             out[i] = min(max(x, -FARTHEST), FARTHEST)
         else:

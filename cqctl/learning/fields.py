@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.algebra import dot
-from cqctl.learning.features import count_below, embed
+from cqctl.learning.features import embed
 from cqctl.learning.grid import Boxed, Floats, Record, make_grid, position
 from cqctl.learning.pieces import Job, Work
 from cqctl.learning.problem import Problem
@@ -146,7 +146,7 @@ class Fields:
         self.inputs = np.zeros(layout.inputs)  # the caller sets the parameters and the era
         queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), 2 * CENTRES + 1))
         self._query, self._fits = queries[0], fits
-        self._query["split"] = count_below(features, layout.dims)
+        self._query["split"] = (features["column"] < layout.dims).sum()
         common = (queries, fits, features, self.inputs)
         self._separate = Job(_separate, grid, *common, actions, factors)
         self._tabulate = Job(_tabulate, grid, *common, factors, self.draft)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cqctl.jit import bind
 from cqctl.learning.eras import Eras
-from cqctl.learning.features import count_below, embed
+from cqctl.learning.features import embed
 from cqctl.learning.grid import Boxed, Record
 from cqctl.learning.objective import compile_objective, explains
 from cqctl.learning.pieces import Job, Work, charge
@@ -50,7 +50,7 @@ class Intake:
         )
         self._watch, self._point = watches[0], watches[0]["point"][: len(store.features)]
         self._embed = functools.partial(bind(embed, store.features, self._row, self._point), store.features)
-        state_features = count_below(store.features, layout.dims)
+        state_features = int((store.features["column"] < layout.dims).sum())
         self._judge = Job(judge, watches, fits, self._row, state_features)
         self._fitted, self._fresh, self._surprises = False, 0, 0
 

@@ -94,8 +94,6 @@ class Model:
         layout, inputs, store = self._layout, self.fields.inputs, self._store
         inputs[layout.parameters : layout.era], inputs[layout.era] = parameters, self._counters["era"]
         for feature in store.features[store.placing :]:
-            if feature["shape"] == FORMER:
-                break
             column = feature["column"]
             low, high = store.rows[: len(store), column].min(), store.rows[: len(store), column].max()
             feature["centre"] = inputs[column] = min(max(inputs[column], low), high)

@@ -37,6 +37,10 @@ class Problem:
     parameters: Mapping[str, float] = field(default_factory=dict)
     measured: str = ""  # names how the costs and ends that are left out are measured; only ever compared
 
+    @property
+    def ranges(self) -> list[tuple[float, float]]:
+        return [(axis.low, axis.high) for axis in self.axes]
+
 
 @dataclass(frozen=True)
 class Method:

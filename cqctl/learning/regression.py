@@ -1,8 +1,9 @@
 """A sparse Gaussian process for one output, fitted in pieces.
 
-The covariance is a constant, plus a linear part, plus a squared exponential, each feature with scales of its
-own. The scales climb the evidence of a subset. Centres are the pivots of a Cholesky factorisation, so a
-simple output needs few, and all samples are then projected on them (FITC).
+The covariance is a constant, plus a linear part, plus two squared exponentials, each feature with scales of
+its own. The second exponential is for detail: a single one rings where it is fitted to a kink. The scales
+climb the evidence of a subset. Centres are the pivots of a Cholesky factorisation, so a simple output needs
+few, and all samples are then projected on them (FITC).
 """
 
 from typing import NamedTuple
@@ -22,7 +23,7 @@ WILDEST = 20.0  # residual that is passed on, for an output of unit size
 TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
 
 # The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
-# exponential's amplitude, and the noise. They are stored as logarithms, relative to the prior's centre.
+# exponentials' amplitudes, and the noise. They are stored as logarithms, relative to the prior's centre.
 SLOPE, AMPLITUDE, DETAIL, NOISE = FEATURES, *range(2 * FEATURES, 2 * FEATURES + 3)
 SCALES = NOISE + 1
 _COUNTS = (FEATURES, FEATURES, 1, 1, 1)

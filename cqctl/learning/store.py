@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cqctl.jit import bind, kernel, vectorised
 from cqctl.learning.algebra import assign
-from cqctl.learning.features import count_below, embed_rows, make_features
+from cqctl.learning.features import embed_rows, make_features
 from cqctl.learning.grid import Boxed, Floats, Record, difference
 from cqctl.learning.pieces import Job, Work, charge
 from cqctl.learning.problem import Problem
@@ -60,7 +60,7 @@ class Store:
         self.residuals = np.zeros_like(self.outlying)  # of the last fit
         self.priority = np.zeros(0)
         self.features = features = make_features(problem)
-        self.placing = count_below(features, layout.parameters)  # those of state and action
+        self.placing = int((features["column"] < layout.parameters).sum())  # those of state and action
         self.x = np.zeros((len(features), SAMPLES))  # one column a sample
         # Inputs and features with the successor for the state. Costs and ends are simpler functions of these.
         self.arrivals, self.x_arrived = np.zeros((SAMPLES, layout.inputs)), np.zeros_like(self.x)

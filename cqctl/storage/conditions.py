@@ -10,7 +10,9 @@ from cqctl.config.names import Names
 from cqctl.config.problem import meanings
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
-from cqctl.learning.problem import Problem
+from cqctl.learning.problem import Axis, Problem
+
+MOST_RESCALING = 10  # of a range's width
 
 
 class Conditions(BaseModel):
@@ -40,7 +42,18 @@ def _conflicts(old: Conditions, new: Conditions) -> Iterator[tuple[str, object, 
     # Another driver spells its fields in its own way: that is how a policy gets from a simulator to a rig.
     if old.driver == new.driver:
         before, after = before | _signal_keys(old), after | _signal_keys(new)
-    return ((key, before[key], value) for key, value in after.items() if before.get(key, value) != value)
+    yield from ((key, before[key], value) for key, value in after.items() if before.get(key, value) != value)
+    for was, now in zip(old.problem.axes, new.problem.axes, strict=False):
+        if was.name == now.name and not _is_adjusted(was, now):
+            yield f"state.{now.name}.range", [was.low, was.high], [now.low, now.high]
+
+
+def _is_adjusted(was: Axis, now: Axis) -> bool:
+    """Samples hold under another range, but not under another period or, as a great change suggests, unit."""
+    if was.periodic:
+        return (was.low, was.high) == (now.low, now.high)
+    narrow, wide = sorted((was.high - was.low, now.high - now.low))
+    return wide <= MOST_RESCALING * narrow and max(was.low, now.low) < min(was.high, now.high)
 
 
 def _essentials(problem: Problem) -> dict[str, object]:
@@ -51,7 +64,6 @@ def _essentials(problem: Problem) -> dict[str, object]:
         "action": list(problem.actions),
     }
     for axis in problem.axes:
-        found[f"state.{axis.name}.range"] = [axis.low, axis.high]
         found[f"state.{axis.name}.periodic"] = axis.periodic
     return found
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cqctl.learning.algebra import decay
-from cqctl.learning.regression import AMPLITUDE, BENCH, FIT, NOISE, SCALES, SLOPE, Data, Regression, predict
+from cqctl.learning.regression import AMPLITUDE, BENCH, DETAIL, FIT, NOISE, SCALES, SLOPE, Data, Regression, predict
 
 
 def finish(work):
@@ -44,7 +44,7 @@ def test_the_sparse_fit_agrees_with_a_dense_gaussian_process():
     def covariance(a, b):
         squares = (a[:, :, None] - b[:, None, :]) ** 2
         near = np.exp(-np.tensordot(scales[:2], squares, 1) / 2)
-        return 1 + scales[AMPLITUDE] * near + (a.T * scales[SLOPE : SLOPE + 2]) @ b
+        return 1 + scales[AMPLITUDE] * near + scales[DETAIL] * near**16 + (a.T * scales[SLOPE : SLOPE + 2]) @ b
 
     gain = np.linalg.solve(covariance(x, x) + scales[NOISE] * np.eye(150), covariance(x, points)).T
     mean, variance = forecast(fit, points)

@@ -100,7 +100,8 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path, monkeypatc
     [
         ({"loop": {"h": 0.0286}}, "loop.h is 0.0286"),
         ({"loop": {"hold": 2}}, "loop.hold"),
-        ({"state": {"x": {"range": [-2, 2]}}}, "state.x.range"),
+        ({"state": {"x": {"range": [-57, 57]}}}, "state.x.range"),
+        ({"state": {"x": {"range": [272, 274]}}}, "state.x.range"),
         ({"state": {"x": {"periodic": True}}}, "state.x.periodic"),
         ({"state": {"y": {"range": [0, 1]}}}, "state is"),
         ({"action": {"v": {"values": [0], "safe": 0}}}, "action is"),
@@ -113,6 +114,13 @@ def test_a_change_under_which_nothing_holds_is_refused_by_key(tmp_path, changes,
     with pytest.raises(ConfigError, match=key):
         cqctl.Learner(tables(**changes), tmp_path)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("refine", ["off", "uniform", "local"])
+def test_a_narrower_range_keeps_the_function(tmp_path, refine):
+    wide, x = trained(tmp_path).policy(), {"x": np.linspace(-0.4, 0.6, 6)}
+    narrow = cqctl.Learner(tables(state={"x": {"range": [-0.4, 0.6]}}, learning={"refine": refine}), tmp_path)
+    assert narrow.policy().value(x) == pytest.approx(wide.value(x), abs=0.02 * np.ptp(wide.q))
 
 
 def test_a_finer_grid_keeps_the_function_and_a_copy_of_the_original(tmp_path):

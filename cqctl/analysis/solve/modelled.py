@@ -76,7 +76,7 @@ class Modelled:
         first = basis.dims + len(problem.actions)
         model.frame[first : first + len(parameters)] = parameters
         list(model.fit(parameters))
-        list(model.tabulate())
+        list(model.tabulate(anew=True))
         self._has_rates = bool(counters["rates"][0])  # or else means over a step
         self.visited = arrays["samples"][: counters["stored"][0], : basis.dims]
 

@@ -11,16 +11,17 @@ from cqctl.learning.problem import Problem
 ROOM = 0.5  # of a local grid's vertices, the share that a Q from another grid may take
 
 
-def carry_mesh(old: Arrays, table: Floats, new: Arrays, problem: Problem) -> None:
+def carry_mesh(old: Arrays, table: Floats, before: Problem, new: Arrays, problem: Problem) -> None:
     """`table` is the old Q with the new actions."""
     if "mesh" in new:
         for name in ("keys", "slots", "cells", "pace"):
             new[name][...] = 0
         new["mesh"][COUNT] = 0
-    source, target = Basis.of(problem.axes, old), Basis.of(problem.axes, new)
+    source, target = Basis.of(before.axes, old), Basis.of(problem.axes, new)
     table, q = (array.reshape(-1, array.shape[-1]) for array in (table, new["q"]))
     size, mesh = source.size, target.mesh
-    if mesh and source.mesh and np.array_equal(old["mesh"][LEVELS:], mesh.header[LEVELS:]) and size <= len(q):
+    fits = before.ranges == problem.ranges and size <= len(q)
+    if mesh and source.mesh and fits and np.array_equal(old["mesh"][LEVELS:], mesh.header[LEVELS:]):
         enrol(mesh, source.mesh.keys[target.size : size])
         q[:size], new["cells"][:size], new["pace"][:] = table[:size], old["cells"][:size], old["pace"]
         return
@@ -41,8 +42,8 @@ def carry_mesh(old: Arrays, table: Floats, new: Arrays, problem: Problem) -> Non
     copy()
 
 
-def carry_averages(old: Arrays, new: Arrays) -> None:
+def carry_averages(old: Arrays, new: Arrays, same_ranges: bool) -> None:
     """iFAPP-Q's counts hold only for the same basis points."""
-    same = old["q"].shape == new["q"].shape and np.array_equal(old.get("keys", ()), new.get("keys", ()))
+    same = same_ranges and old["q"].shape == new["q"].shape and np.array_equal(old.get("keys", ()), new.get("keys", ()))
     for name in new.keys() & {"visits", "density"}:
         new[name][...] = old[name] if same and name in old and old[name].shape == new[name].shape else 0.0
