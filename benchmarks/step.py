@@ -71,8 +71,8 @@ def steps():
 def planning(preset, ticks):
     """Times every call of `plan` while a preset is learnt, and among them the sweeps."""
     rig, pieces, swept = Rig(tables_of(preset), seed=0), [], np.zeros(2)
-    plan, planner = rig.agent.plan, rig.agent._planner
-    sweep = planner._sweep._run
+    plan, stage = rig.agent.plan, rig.agent._planner._stages[-1]
+    sweep = stage._sweep._run
 
     def timed_plan():
         began = time.perf_counter()
@@ -85,7 +85,7 @@ def planning(preset, ticks):
         sweep(start, stop)
         swept[:] += time.perf_counter() - began, (stop - start) * len(rig.agent.actions)
 
-    rig.agent.plan, planner._sweep._run = timed_plan, timed_sweep
+    rig.agent.plan, stage._sweep._run = timed_plan, timed_sweep
     rig.agent.touch()
     rig.run(ticks)
     quantiles = ", ".join(f"p{100 * p:g} {np.quantile(pieces, p) * 1e6:.0f}" for p in (0.5, 0.99, 0.999))

@@ -62,7 +62,8 @@ def _carry_q(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Probl
         return
     source, target = make_grid(before.axes, old.shape[:-1]), make_grid(after.axes, new.shape[:-1])
     table = np.array(old, order="C").reshape(-1, new.shape[-1])
-    resample(source, table, target, new.reshape(-1, new.shape[-1]), np.zeros(len(after.axes)))
+    out = new.reshape(-1, new.shape[-1])
+    resample(source, table, target, out, np.zeros(len(after.axes)), 0, len(out))
 
 
 def _carry_rows(old: NDArray[Any], before: Problem, new: NDArray[Any], after: Problem) -> None:

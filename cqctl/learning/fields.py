@@ -1,5 +1,7 @@
 """The model at the grid's vertices: each output for each action, and how unsure the model is."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,9 +9,19 @@ from cqctl.jit import inlined, kernel
 from cqctl.learning.algebra import dot
 from cqctl.learning.features import embed
 from cqctl.learning.grid import Boxed, Floats, Record, make_grid, position
+from cqctl.learning.local import LocalCorrection
 from cqctl.learning.pieces import Job, Work
 from cqctl.learning.problem import Problem
-from cqctl.learning.regression import AMPLITUDE, DETAIL, NOISE, SLOPE, predict, prediction_ns, sharpened, similarity
+from cqctl.learning.regression import (
+    AMPLITUDE,
+    DETAIL,
+    NOISE,
+    SLOPE,
+    predict,
+    prediction_ns,
+    sharpened,
+    similarity,
+)
 from cqctl.learning.samples import Layout
 from cqctl.learning.sizing import CENTRES, DOUBT_VERTICES, FEATURES, lattice
 
@@ -97,7 +109,12 @@ def _tabulate(
 
 @kernel
 def _adopt(
-    queries: Boxed, fits: Boxed, draft: NDArray[np.float32], fields: NDArray[np.float32], start: int, stop: int
+    queries: Boxed,
+    fits: Boxed,
+    draft: NDArray[np.float32],
+    fields: NDArray[np.float32],
+    start: int,
+    stop: int,
 ) -> None:
     """A large change is news, and counts in full. But a cost that falls may only be a fit's overshoot."""
     query = queries[0]
@@ -137,17 +154,20 @@ def _doubt(
 class Fields:
     """`values[output, vertex, action]`, and `doubt` on the coarse grid `doubt_grid`."""
 
-    def __init__(self, problem: Problem, grid: Boxed, actions: Floats, features: Boxed, fits: Boxed) -> None:
+    def __init__(
+        self, problem: Problem, grid: Boxed, actions: Floats, features: Boxed, fits: Boxed, inputs: Floats
+    ) -> None:
         layout, nodes = Layout.of(problem), lattice(problem.axes, DOUBT_VERTICES[len(problem.axes) - 1])
         vertices = np.prod(grid["nodes"][0, : layout.dims])
         self.values = np.zeros((layout.outputs, vertices, len(actions)), np.float32)
         self.draft = np.zeros_like(self.values[0])  # one output, as the last fit alone has it
         self.doubt_grid, self.doubt = make_grid(problem.axes, nodes), np.zeros((np.prod(nodes), 2))
-        self.inputs = np.zeros(layout.inputs)  # the caller sets the parameters and the era
+        self.local = LocalCorrection(problem.axes, grid, self.draft)
+        self.tables: list[NDArray[Any]] = [self.values, self.draft, self.local.table]
         queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), 2 * CENTRES + 1))
         self._query, self._fits = queries[0], fits
         self._query["split"] = (features["column"] < layout.dims).sum()
-        common = (queries, fits, features, self.inputs)
+        common = (queries, fits, features, inputs)
         self._separate = Job(_separate, grid, *common, actions, factors)
         self._tabulate = Job(_tabulate, grid, *common, factors, self.draft)
         self._adopt = Job(_adopt, queries, fits, self.draft, self.values)

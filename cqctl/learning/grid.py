@@ -121,9 +121,11 @@ def difference(grid: Record, axis: int, to: float, start: float) -> float:
 
 
 @kernel
-def resample(source: Boxed, table: Floats, target: Boxed, out: Floats, point: Floats) -> None:
-    """Interpolate a table at the vertices of another grid."""
-    for vertex in range(len(out)):
+def resample(
+    source: Boxed, table: Floats, target: Boxed, out: Floats, point: Floats, start: int, stop: int
+) -> None:
+    """Interpolate a table at a range of the vertices of another grid."""
+    for vertex in range(start, stop):
         position(target[0], vertex, point)
         locate(source[0], point)
         for column in range(out.shape[1]):

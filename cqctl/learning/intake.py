@@ -53,14 +53,16 @@ class Intake:
         state_features = int((store.features["column"] < layout.dims).sum())
         self._judge = Job(judge, watches, fits, self._row, state_features)
         self._fitted, self._fresh, self._surprises = False, 0, 0
+        self._failed = False  # since the last fit, in a way that no expression explains
 
     @property
     def calls_for_fit(self) -> bool:
         seen = min(int(self._counters["seen"]), MOST_SEEN)
-        return self._fresh > GROWTH * (seen - self._fresh) or self._surprises > SURPRISES * seen
+        grown = self._fresh > GROWTH * (seen - self._fresh)
+        return grown or self._failed or self._surprises > SURPRISES * seen
 
     def note_fit(self) -> None:
-        self._fitted, self._fresh, self._surprises = True, 0, 0
+        self._fitted, self._fresh, self._surprises, self._failed = True, 0, 0, False
 
     def take(self) -> Work:
         """The store and the counters change in one piece, so that a checkpoint between pieces is whole."""
@@ -78,6 +80,7 @@ class Intake:
         counters["seen"] += 1
         counters["explored_samples"] += 1
         self._fresh += 1
+        self._failed = self._failed or self._row[FAILURE] == 1
         if counters["seen"] < PROVEN:
             watch["suspicion"] = 0
         elif watch["since"] >= 0:

@@ -15,9 +15,10 @@ from cqctl.learning.fields import COST_DEVIATION, DOUBT
 from cqctl.learning.grid import Boxed, Floats, Record, blend, locate, locate_mirrored, position
 from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
 from cqctl.learning.problem import End
+from cqctl.learning.samples import REACH
 from cqctl.learning.sizing import MAX_DIMS
 
-STEP_CELLS = 2.5  # that the fastest action crosses in a step. At 1.5, a Furuta pendulum keeps falling.
+STEP_CELLS = 2.5  # that a step may cross, however coarse the grid. At 1.5, a Furuta pendulum keeps falling.
 MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
 
 # The columns of a link after its weights: its two costs, and the vertex's own weight.
@@ -30,7 +31,6 @@ PLAN = np.dtype(
         ("stride", "f8"),  # most decisions a step
         ("failure_cost", "f8"),
         ("optimism", "f8"),
-        ("caution", "f8"),
         ("learnt", "i8", 3),  # by End: whether its field is in use
         ("state", "f8", MAX_DIMS),
         ("step", "f8", MAX_DIMS),
@@ -80,9 +80,9 @@ def _stride(grid: Record, plan: Record, fields: NDArray[np.float32], vertex: int
     stride = float(plan.stride)
     if stride > 1:
         for axis in range(grid.dims):
+            reach = max(STEP_CELLS / grid.density[axis], REACH * grid.span[axis])
             for action in range(fields.shape[2]):
-                cells = abs(fields[axis, vertex, action]) * grid.density[axis]
-                stride = min(stride, STEP_CELLS / (cells + 1e-300))
+                stride = min(stride, reach / (abs(fields[axis, vertex, action]) + 1e-300))
     return max(stride, 1.0)
 
 
@@ -150,7 +150,7 @@ def link(
         locate(doubt_grids[0], plan.state)
         doubt = blend(doubt_grids[0], doubts, DOUBT)
         # The policy must not go where a learnt cost is low only for want of samples.
-        caution = plan.caution * blend(doubt_grids[0], doubts, COST_DEVIATION)
+        caution = blend(doubt_grids[0], doubts, COST_DEVIATION)
         stride = _stride(grid, plan, fields, vertex)
         mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
         lost = -math.expm1(-plan.decay * stride)  # 1 - γ

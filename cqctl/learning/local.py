@@ -115,9 +115,7 @@ class LocalCorrection:
         self._subtract, self._clear = Job(_subtract, *common), Job(_clear, *common)
         self._apply = Job(_apply, *common, grid, field)
 
-    def correct(
-        self, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float
-    ) -> Work:
+    def correct(self, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float) -> Work:
         """Add to the field. A gain of less than `small` in the rms error is not worth having."""
         level, count, each = self._level, len(residuals), 20 + 12 * self._dims
         left = level["residual"][:count]

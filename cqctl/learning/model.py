@@ -10,7 +10,6 @@ from cqctl.learning.features import FORMER
 from cqctl.learning.fields import DOUBT, Fields
 from cqctl.learning.grid import Boxed, Floats
 from cqctl.learning.intake import SETTLING, Intake
-from cqctl.learning.local import LocalCorrection
 from cqctl.learning.objective import compile_objective
 from cqctl.learning.pieces import Work, Working, charge
 from cqctl.learning.problem import End, Problem
@@ -38,18 +37,17 @@ class Model:
         counters: Boxed,
     ) -> None:
         self._layout = layout = Layout.of(problem)
-        self._axes, self._actions, self._counters = problem.axes, actions, counters[0]
+        self._problem, self._actions, self._counters = problem, actions, counters[0]
         self._store = store = Store(problem, grid, arrays, counters[0])
         self._fits, benches = np.zeros(layout.outputs, FIT), np.zeros(1, BENCH)
         self._regressions = [
             Regression(benches, self._fits[i : i + 1], scales) for i, scales in enumerate(arrays["scales"])
         ]
         self._intake = Intake(problem, grid, arrays, counters[0], store, self._fits)
-        self.fields = Fields(problem, grid, actions, store.features, self._fits)
-        self._local = LocalCorrection(problem.axes, grid, self.fields.draft)
+        self._inputs = np.zeros(layout.inputs)  # with the parameters and the era of the last fit
         self.objective, self.code, self.frame = compile_objective(problem)
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
-        self.tables: list[NDArray[Any]] = [self._fits, benches, self.fields.values, self.fields.draft, self._local.table]
+        self.tables: list[NDArray[Any]] = [self._fits, benches]
 
     @property
     def ready(self) -> bool:
@@ -91,7 +89,8 @@ class Model:
 
     def _set_context(self, parameters: Floats) -> Work:
         """Centre the era and the parameters on today's values, or on the nearest that have been seen."""
-        layout, inputs, store = self._layout, self.fields.inputs, self._store
+        layout, inputs, store = self._layout, self._inputs, self._store
+        self.frame[layout.parameters : layout.era] = parameters
         inputs[layout.parameters : layout.era], inputs[layout.era] = parameters, self._counters["era"]
         for feature in store.features[store.placing :]:
             column = feature["column"]
@@ -104,7 +103,9 @@ class Model:
         layout, store, count = self._layout, self._store, len(self._store)
         y, is_end = store.rows[:count, layout.inputs + output].copy(), output > layout.dims
         if is_end:
-            yield from learn_thresholds(self._axes, store, End(output - layout.dims), y, self.objective[0])
+            yield from learn_thresholds(
+                self._problem.axes, store, End(output - layout.dims), y, self.objective[0]
+            )
         usable, fit = self._usable[output, :count], self._fits[output]
         usable[:] = np.isfinite(y) if is_end or output < layout.observed else False
         if not y[usable].any():
@@ -122,10 +123,13 @@ class Model:
         if not is_end:  # a rare end is no outlier
             store.outlying[output, keep] = outlying
 
-    def tabulate(self, anew: bool) -> Work:
+    def make_fields(self, grid: Boxed) -> Fields:
+        return Fields(self._problem, grid, self._actions, self._store.features, self._fits, self._inputs)
+
+    def tabulate(self, fields: Fields, anew: bool) -> Work:
         """Bring `fields` up to date with the last fit. Late fits are averaged, unless it is to start `anew`."""
         share = 1.0 if anew else min(max(AVERAGED_FROM / (1 + self._counters["seen"]), LEAST_SHARE), 1.0)
-        layout, fields, store, count = self._layout, self.fields, self._store, len(self._store)
+        layout, store, count = self._layout, self._store, len(self._store)
         indices = yield from self._nearest_actions(store.rows[:count, layout.dims : layout.parameters])
         fields.doubt[:] = 0.0
         for output, fit in enumerate(self._fits):
@@ -137,7 +141,7 @@ class Model:
             inputs = store.rows if output < layout.dims else store.arrivals
             states, residuals = inputs.take(keep, 0)[:, : layout.dims], store.residuals[output].take(keep)
             yield charge(15 * count)
-            yield from self._local.correct(states, indices[keep], residuals, SMALL / 3 * fit["unit"])
+            yield from fields.local.correct(states, indices[keep], residuals, SMALL / 3 * fit["unit"])
             yield from fields.adopt(output, share if output < layout.observed else 1.0)
             if output < layout.observed and fit["size"]:
                 yield from fields.add_doubt(output)

@@ -12,6 +12,8 @@ MAX_DIMS = 6
 PLANNED_VERTICES = (513, 97**2, 37**3, 200_000, 250_000, 300_000)
 PLAIN_VERTICES = (65, 33**2, 15**3, 9**4, 7**5, 5**6)
 MOST_VALUES = 1_500_000  # vertices times actions in a default grid
+STAGE_VALUES = 250_000  # a grid with more is planned on a coarser one first,
+COARSENING = 6  # which has this many times fewer vertices
 PERIODIC_SHARE = 1.6  # a whole turn holds more detail than a range chosen to fit
 
 # The model's bounds.
@@ -33,10 +35,11 @@ def lattice(axes: Sequence[Axis], vertices: float) -> tuple[int, ...]:
     """Nodes for about so many vertices, with one at the middle of each range."""
     shares = [PERIODIC_SHARE if axis.periodic else 1.0 for axis in axes]
     side = (vertices / math.prod(shares)) ** (1 / len(axes))
-    return tuple(
-        2 * max(2, round(side * share / 2)) if axis.periodic else 2 * max(1, int(side / 2)) + 1
-        for axis, share in zip(axes, shares, strict=True)
-    )
+    return tuple(_centred(axis, side * share) for axis, share in zip(axes, shares, strict=True))
+
+
+def _centred(axis: Axis, count: float) -> int:
+    return 2 * max(2, round(count / 2)) if axis.periodic else 2 * max(1, int(count / 2)) + 1
 
 
 def nodes(problem: Problem, method: Method) -> tuple[int, ...]:
@@ -44,6 +47,18 @@ def nodes(problem: Problem, method: Method) -> tuple[int, ...]:
     vertices = (PLANNED_VERTICES if method.planning else PLAIN_VERTICES)[len(problem.axes) - 1]
     derived = lattice(problem.axes, min(vertices, MOST_VALUES / action_count(problem)))
     return tuple(axis.nodes or count for axis, count in zip(problem.axes, derived, strict=True))
+
+
+def coarser(problem: Problem, finest: Sequence[int]) -> list[tuple[int, ...]]:
+    """The nodes of the grids that the first plans are made on, the coarsest first."""
+    grids, factor = [tuple(finest)], COARSENING ** (1 / len(finest))
+    while math.prod(grids[0]) * action_count(problem) > STAGE_VALUES:
+        pairs = zip(problem.axes, grids[0], strict=True)
+        counts = tuple(min(count, _centred(axis, count / factor)) for axis, count in pairs)
+        if 2 * math.prod(counts) > math.prod(grids[0]):
+            break
+        grids.insert(0, counts)
+    return grids[:-1]
 
 
 def stride(problem: Problem) -> int:
@@ -58,7 +73,10 @@ def memory(problem: Problem, method: Method) -> int:
     total = 8 * vertices * actions + adaptive.memory(problem.axes, counts, actions, method)
     if method.planning:
         # The explorer's Q, the links and the fields; the two V; the local correction; the regressions.
-        total += vertices * actions * (44 + 12 * dims) + 16 * vertices
-        total += 16 * actions * (min(vertices, LEVEL_VERTICES[-1]) + CENTRES)
+        stages = [math.prod(stage) for stage in coarser(problem, counts)]
+        total += 8 * actions * sum(stages)
+        for size in (*stages, vertices):
+            total += size * actions * (44 + 12 * dims) + 16 * size
+            total += 16 * actions * (min(size, LEVEL_VERTICES[-1]) + CENTRES)
         total += 8 * CENTRES * (SAMPLES + 2 * CENTRES * (dims + 4))
     return total

@@ -63,7 +63,9 @@ def sweep(
 
 
 @kernel
-def adopt(plans: Boxed, all_counters: Boxed, q: Floats, values: Floats, start: int, stop: int) -> None:
+def adopt(
+    plans: Boxed, all_counters: Boxed, q: Floats, explorer: Floats, values: Floats, start: int, stop: int
+) -> None:
     """Start from a Q that came from elsewhere, within the range that values can have now.
 
     A first plan starts from above, where the sweeps converge faster.
@@ -71,7 +73,8 @@ def adopt(plans: Boxed, all_counters: Boxed, q: Floats, values: Floats, start: i
     counters = all_counters[0]
     failure = end_value(counters, End.FAILURE, plans[0].failure_cost)
     for vertex in range(start, stop):
-        least = max(counters.high, failure) if counters.plans else counters.high
+        least = hoped = max(counters.high, failure) if counters.plans else counters.high
         for action in range(q.shape[1] if counters.plans else 0):
-            least = min(least, q[vertex, action])
-        values[vertex, 0] = values[vertex, 1] = max(least, min(counters.low, failure))
+            least, hoped = min(least, q[vertex, action]), min(hoped, explorer[vertex, action])
+        floor = min(counters.low, failure)
+        values[vertex, 0], values[vertex, 1] = max(least, floor), max(hoped, floor)

@@ -7,6 +7,7 @@ from numba.core import event
 
 from cqctl.learning import sizing
 from cqctl.learning.agent import Agent
+from cqctl.learning.counters import COUNTERS
 from cqctl.learning.problem import Axis, End, Method, Problem
 from cqctl.learning.thresholds import find_thresholds
 from tests.learning.plants import (
@@ -22,6 +23,7 @@ from tests.learning.plants import (
     swings_up,
     taught,
     teach,
+    with_nodes,
     wrap,
 )
 
@@ -142,6 +144,29 @@ def test_the_policy_stays_clear_of_a_failure(failure):
     assert 0.3 < follow(agent, slide, [[-0.5]], 200)[0, 0] <= 0.5
 
 
+def test_one_reported_failure_makes_every_unvisited_edge_a_limit():
+    def move(state, action):
+        return state + LINE.h * action
+
+    agent = Agent(RIGHTWARD, Method())
+    for x, u in [(x / 10, u) for x in range(-9, 3) for u in (-1, 0, 1)] + [(-0.99, -1)]:
+        state, action = np.array([x]), np.array([float(u)])
+        successor = move(state, action)
+        agent.update(state, -1, action, 0.0, successor, End.FAILURE if successor[0] < -1 else End.NONE, 1)
+    settle(agent)
+    assert 0.8 < follow(agent, move, [[0.0]], 300)[0, 0] <= 1
+
+
+def test_a_reported_failure_is_planned_for_at_once_however_late():
+    agent = taught(RIGHTWARD, slide, lambda state: 1 - state[0], 2000)
+    agent.refit()
+    settle(agent)
+    plans = agent.arrays["counters"].view(COUNTERS)[0]["plans"]
+    agent.update(np.array([0.5]), -1, np.array([1.0]), 0.01, np.array([0.52]), End.FAILURE, 1)
+    settle(agent)
+    assert agent.arrays["counters"].view(COUNTERS)[0]["plans"] > plans
+
+
 def test_a_limit_beyond_the_grid_is_respected():
     def move(state, action):
         return state + LINE.h * action
@@ -173,6 +198,43 @@ def test_a_reversed_motor_is_noticed():
     assert not swings_up(agent, reverse)
     teach(agent, reverse, swing_cost, 100)
     assert swings_up(agent, reverse)
+
+
+def test_a_weaker_motor_is_relearnt_within_a_few_samples():
+    def weak(state, action):
+        return swing(state, 0.7 * action)
+
+    agent, fresh = taught(PENDULUM, swing, swing_cost, 400), taught(PENDULUM, weak, swing_cost, 400)
+    before = abs(values(agent) - values(fresh)).mean()
+    teach(agent, weak, swing_cost, 15, seed=1)
+    assert abs(values(agent) - values(fresh)).mean() < 0.3 * before
+
+
+def test_an_era_that_a_passing_push_began_is_taken_back():
+    def pushed(state, action):
+        return swing(state, action + 3)
+
+    agent = taught(PENDULUM, swing, swing_cost, 400)
+    counters = agent.arrays["counters"].view(COUNTERS)[0]
+    teach(agent, pushed, swing_cost, 5, seed=1)
+    assert counters["era"] == 1
+    teach(agent, swing, swing_cost, 200, seed=2)
+    assert counters["era"] == 0
+    assert swings_up(agent)
+
+
+def test_the_first_plan_on_a_large_grid_comes_from_a_coarse_one():
+    agent = Agent(with_nodes(PENDULUM, 480, 401), Method())
+    rng = np.random.default_rng(0)
+    for state in rng.uniform(-1, 1, (30, 2)) * [math.pi, 7]:
+        action = agent.actions[rng.integers(3)]
+        agent.update(state, -1, action, 0.0, swing(state, action), End.NONE, 1)
+    early = 0
+    while agent.progress()["coverage"] is None:
+        early += agent.plan()
+    assert swings_up(agent)
+    assert settle(agent) > 3 * early
+    assert swings_up(agent)
 
 
 @pytest.mark.parametrize("glitch", [3.0, 1e6, 1e300])

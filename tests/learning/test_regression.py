@@ -2,7 +2,18 @@ import numpy as np
 import pytest
 
 from cqctl.learning.algebra import decay
-from cqctl.learning.regression import AMPLITUDE, BENCH, DETAIL, FIT, NOISE, SCALES, SLOPE, Data, Regression, predict
+from cqctl.learning.regression import (
+    AMPLITUDE,
+    BENCH,
+    DETAIL,
+    FIT,
+    NOISE,
+    SCALES,
+    SLOPE,
+    Data,
+    Regression,
+    predict,
+)
 
 
 def finish(work):
@@ -16,7 +27,7 @@ def finish(work):
 def fitted(x, y, rounds=3):
     fits, outlying = np.zeros(1, FIT), np.ones(len(y))
     regression = Regression(np.zeros(1, BENCH), fits, np.zeros(SCALES))
-    ones, live = np.ones(len(y)), np.ones(len(x), bool)
+    ones, live = np.ones(len(y)), np.ones((2, len(x)), bool)
     for _ in range(rounds):
         outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live), climbs=15))[1]
     return fits[0], outlying
@@ -44,7 +55,9 @@ def test_the_sparse_fit_agrees_with_a_dense_gaussian_process():
     def covariance(a, b):
         squares = (a[:, :, None] - b[:, None, :]) ** 2
         near = np.exp(-np.tensordot(scales[:2], squares, 1) / 2)
-        return 1 + scales[AMPLITUDE] * near + scales[DETAIL] * near**16 + (a.T * scales[SLOPE : SLOPE + 2]) @ b
+        return (
+            1 + scales[AMPLITUDE] * near + scales[DETAIL] * near**16 + (a.T * scales[SLOPE : SLOPE + 2]) @ b
+        )
 
     gain = np.linalg.solve(covariance(x, x) + scales[NOISE] * np.eye(150), covariance(x, points)).T
     mean, variance = forecast(fit, points)

@@ -50,6 +50,14 @@ def test_halving_every_edge_keeps_the_function(learnt):
     )
 
 
+def test_another_range_is_planned_on_the_old_samples(learnt):
+    angle, speed = PENDULUM.axes
+    agent = restored(learnt, replace(PENDULUM, axes=(angle, replace(speed, low=-10, high=12))))
+    agent.q[:] = 0
+    settle(agent)
+    assert swings_up(agent)
+
+
 def test_a_new_cost_and_a_new_parameter_are_planned_on_the_old_model(learnt):
     agent = restored(
         learnt, replace(PENDULUM, cost="gain*cos(angle) + speed**2", parameters={"gain": 1.0}, rho=1)

@@ -72,16 +72,15 @@ class Modelled:
             raise CqctlError(
                 "too few samples to fit a model. Run with learning.planning = true, or `cqctl train`."
             )
-        parameters = np.array(list(problem.parameters.values()), np.float64)
-        first = basis.dims + len(problem.actions)
-        model.frame[first : first + len(parameters)] = parameters
-        list(model.fit(parameters))
-        list(model.tabulate(anew=True))
+        fields = model.make_fields(basis.grid)
+        list(model.fit(np.array(list(problem.parameters.values()), np.float64)))
+        list(model.tabulate(fields, anew=True))
+        self._fields = fields.values
         self._has_rates = bool(counters["rates"][0])  # or else means over a step
         self.visited = arrays["samples"][: counters["stored"][0], : basis.dims]
 
     def __call__(self, states: Floats) -> Outcome:
-        problem, fields, dims = self._problem, self._model.fields.values, self._basis.dims
+        problem, fields, dims = self._problem, self._fields, self._basis.dims
         shape, interval = (len(states), len(self._actions)), problem.h * problem.hold
         successors, left = np.empty((*shape, dims)), np.empty(shape)
         _move(self._basis.grid, fields, states, successors, left)
@@ -102,7 +101,7 @@ class Modelled:
     def _learnt(self, output: int, successors: Floats) -> Floats:
         """The model has the cost and the ends as functions of where a step arrives."""
         corners, weights = self._basis.simplices(successors)
-        field = self._model.fields.values[self._basis.dims + output]
+        field = self._fields[self._basis.dims + output]
         return np.asarray((field[corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1))
 
     def _judge(self, states: Floats) -> Floats:

@@ -44,6 +44,10 @@ def carry_mesh(old: Arrays, table: Floats, before: Problem, new: Arrays, problem
 
 def carry_averages(old: Arrays, new: Arrays, same_ranges: bool) -> None:
     """iFAPP-Q's counts hold only for the same basis points."""
-    same = same_ranges and old["q"].shape == new["q"].shape and np.array_equal(old.get("keys", ()), new.get("keys", ()))
+    same = (
+        same_ranges
+        and old["q"].shape == new["q"].shape
+        and np.array_equal(old.get("keys", ()), new.get("keys", ()))
+    )
     for name in new.keys() & {"visits", "density"}:
         new[name][...] = old[name] if same and name in old and old[name].shape == new[name].shape else 0.0
