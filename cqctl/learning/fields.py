@@ -181,7 +181,7 @@ class Fields:
         yield from self._tabulate(vertices, 80 + 0.8 * size + actions * (5 + 0.1 * size))
 
     def adopt(self, output: int, share: float) -> Work:
-        """Fits differ by the luck of which samples are kept. Their average keeps the policy from wandering."""
+        """Fits differ by the luck of which samples are kept. An average keeps the policy steady."""
         self._query["output"], self._query["share"] = output, share
         yield from self._adopt(len(self.draft), 2 + 1.5 * self.draft.shape[1])
 

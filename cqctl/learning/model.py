@@ -127,7 +127,7 @@ class Model:
         return Fields(self._problem, grid, self._actions, self._store.features, self._fits, self._inputs)
 
     def tabulate(self, fields: Fields, anew: bool) -> Work:
-        """Bring `fields` up to date with the last fit. Late fits are averaged, unless it is to start `anew`."""
+        """Bring `fields` up to date with the last fit. Late fits are averaged, unless `anew`."""
         share = 1.0 if anew else min(max(AVERAGED_FROM / (1 + self._counters["seen"]), LEAST_SHARE), 1.0)
         layout, store, count = self._layout, self._store, len(self._store)
         indices = yield from self._nearest_actions(store.rows[:count, layout.dims : layout.parameters])
