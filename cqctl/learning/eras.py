@@ -1,7 +1,7 @@
 """Changes of the plant. Nothing is thrown away: the era is an input, and the evidence decides what it means.
 
-A few bad forecasts cannot tell a change from a wall that was never met. So an era begins at once, and is
-taken back when the model finds that it made no difference.
+A few bad forecasts cannot tell a change from a push, or from a wall that was never met. So an era begins at
+once, and is taken back if the model of the former soon holds again.
 """
 
 from collections.abc import Mapping
@@ -13,37 +13,50 @@ from numpy.typing import NDArray
 from cqctl.jit import kernel
 from cqctl.learning.features import FORMER, embed
 from cqctl.learning.grid import Boxed, Floats, Record
-from cqctl.learning.pieces import Job, Work, charge
-from cqctl.learning.regression import AMPLITUDE, NOISE, SLOPE, predict, prediction_ns
-from cqctl.learning.samples import SERIAL, Layout
+from cqctl.learning.pieces import Job, Working, charge
+from cqctl.learning.regression import AMPLITUDE, SLOPE, prediction_ns
+from cqctl.learning.samples import COUNT, SERIAL, Layout
 from cqctl.learning.sizing import FEATURES
 from cqctl.learning.store import Store
-from cqctl.learning.watch import SMALL, SURPRISE
+from cqctl.learning.watch import OUTPUTS, misfit, outlying
 
-PLACES = 100  # stored samples at which two eras are compared
-WIDESPREAD = 0.15  # the share of them at which a real change shows
+TRIED = 100  # an era's first samples, on which the former era's model is tried
+CONVINCING = 16  # so many bad forecasts among them are no passing matter
+CALM = 6  # good forecasts in a row that show the matter to have passed
 
-COMPARISON = np.dtype(
-    [("output", "i8"), ("era", "f8"), ("every", "i8"), ("differing", "i8"), ("point", "f8", FEATURES)]
+TRIAL = np.dtype(
+    [
+        ("output", "i8"),
+        ("era", "f8"),
+        ("sample", "i8", TRIED),
+        ("outlying", "f8", (OUTPUTS, TRIED)),
+        ("point", "f8", FEATURES),
+    ]
 )
 
 
 @kernel
-def _compare(
-    comparisons: Boxed, fits: Boxed, features: Boxed, inputs: Floats, rows: Floats, start: int, stop: int
+def _try_former(
+    trials: Boxed,
+    fits: Boxed,
+    features: Boxed,
+    inputs: Floats,
+    rows: Floats,
+    at: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    """Count the places where the former era's forecast would be a surprise today."""
-    comparison = comparisons[0]
-    fit = fits[comparison.output]
+    """How outlying this era's samples would be in the former. `at` has the inputs that the output takes."""
+    trial = trials[0]
+    fit = fits[trial.output]
     for i in range(start, stop):
+        row = rows[trial.sample[i]]
         for column in range(len(inputs)):
-            inputs[column] = rows[i * comparison.every, column]
-        change = 0.0
-        for back in range(2):
-            inputs[-1] = comparison.era - back
-            embed(features, inputs, comparison.point)
-            change = predict(fit, comparison.point)[0] - change
-        comparison.differing += change**2 > SURPRISE * SMALL**2 + fit.variance[NOISE]
+            inputs[column] = at[trial.sample[i], column]
+        inputs[-1] = trial.era - 1
+        embed(features, inputs, trial.point)
+        squared, doubt, noise = misfit(fit, trial.point, row[len(inputs) + trial.output], row[COUNT])
+        trial.outlying[trial.output, i] = outlying(squared, doubt, noise)
 
 
 class Eras:
@@ -51,11 +64,10 @@ class Eras:
         self, layout: Layout, arrays: Mapping[str, NDArray[Any]], counters: Record, store: Store, fits: Boxed
     ) -> None:
         self._layout, self._scales, self._counters, self._store = layout, arrays["scales"], counters, store
-        comparisons = np.zeros(1, COMPARISON)
-        self._comparison, self._sizes = comparisons[0], fits["size"]
-        common = (comparisons, fits, store.features, np.zeros(layout.inputs))
-        self._compare = Job(_compare, *common, store.rows)
-        self._compare_arrivals = Job(_compare, *common, store.arrivals)
+        trials = np.zeros(1, TRIAL)
+        self._trial, self._fits = trials[0], fits
+        common = (_try_former, trials, fits, store.features, np.zeros(layout.inputs), store.rows)
+        self._on_starts, self._on_arrivals = Job(*common, store.rows), Job(*common, store.arrivals)
 
     def begin(self, serial: float) -> None:
         """From the sample with this serial on."""
@@ -66,23 +78,30 @@ class Eras:
         # What had become irrelevant may matter now, and has too little gradient to come back by itself.
         revived = [store.placing, AMPLITUDE, *(SLOPE + np.flatnonzero(store.features["shape"] == FORMER))]
         self._scales[:, revived] = self._scales[:, revived].clip(0)
-        counters["seen_before"] += counters["seen"]
+        counters["seen_before"] = counters["seen"]
         counters["seen"] = counters["explored_samples"] = 0
 
-    def review(self) -> Work:
-        """After a fit: join this era to the last, if the two are alike."""
-        layout, store, counters, comparison = self._layout, self._store, self._counters, self._comparison
-        places = min(len(store), PLACES)
-        comparison["era"], comparison["every"] = counters["era"], len(store) // places
-        for output in range(layout.observed):
-            comparison["output"], comparison["differing"] = output, 0
-            compare = self._compare if output < layout.dims else self._compare_arrivals
-            yield from compare(places, 2 * prediction_ns(self._sizes[output]))
-            if comparison["differing"] > WIDESPREAD * places:
-                return
+    def review(self) -> Working[bool]:
+        """After a fit: take this era back if the former's model holds again. Returns whether it did."""
+        layout, store, counters, trial = self._layout, self._store, self._counters, self._trial
+        rows = store.rows[: len(store)]
+        samples = np.flatnonzero(rows[:, layout.era] == counters["era"])
+        yield charge(15_000)
+        if not counters["era"] or not CALM < len(samples) <= TRIED:
+            return False
+        samples = samples[rows[samples, SERIAL].argsort()]
+        trial["era"], trial["sample"][: len(samples)], trial["outlying"] = counters["era"], samples, 1.0
+        for output in np.flatnonzero(self._fits["unit"][: layout.observed]):
+            trial["output"], job = output, self._on_starts if output < layout.dims else self._on_arrivals
+            yield from job(len(samples), prediction_ns(self._fits["size"][output]))
+        factors = trial["outlying"][: layout.observed, : len(samples)]
+        missed = (factors > 1).any(axis=0)
+        if missed.sum() >= min(CONVINCING, len(samples) / 2) or missed[-CALM:].any():
+            return False
         counters["era"] -= 1
-        np.minimum(store.rows[:, layout.era], counters["era"], out=store.rows[:, layout.era])
+        rows[samples, layout.era], store.outlying[: layout.observed, samples] = counters["era"], factors
         counters["seen"] += counters["seen_before"]
         counters["explored_samples"] += counters["seen_before"]
         counters["seen_before"] = 0
-        yield charge(20_000)
+        yield charge(30_000)
+        return True

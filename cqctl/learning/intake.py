@@ -24,7 +24,7 @@ GROWTH = 0.25  # refit when the samples since the last change have grown by this
 SURPRISES = 0.06  # or when this share of them are new and were predicted badly
 MOST_SEEN = 20_000  # caps both, so that a slow drift is still followed
 SETTLING = 16  # samples after a change in which no error counts as an outlier
-PROVEN = 64  # and in which none counts as another change: a young model is too sure of itself
+PROVEN = 32  # and in which none counts as another change: a young model is too sure of itself
 
 
 class Intake:

@@ -84,8 +84,8 @@ class Model:
         for output in range(self._layout.outputs):
             yield from self._fit_output(output, live)
         self._intake.note_fit()
-        if self._counters["era"] and self._counters["seen"] >= SETTLING:
-            yield from self._intake.eras.review()
+        if (yield from self._intake.eras.review()):
+            yield from self.fit(parameters)
 
     def _set_context(self, parameters: Floats) -> Work:
         """Centre the era and the parameters on today's values, or on the nearest that have been seen."""

@@ -17,7 +17,7 @@ UNKNOWN = 0.2  # of an output's spread: a sample where the model is this unsure 
 SURPRISE = 9.0  # squared error, in variances
 DRIFT = 2.0  # the CUSUM adds each squared error less this, and less what the output's usual surprises add
 GLARING = 25.0  # no squared error counts for more
-MOST_EVIDENCE = 12.0  # from one sample, so that a glitch, which spoils two, raises no alarm
+MOST_EVIDENCE = 9.0  # from one sample, so that a glitch or a tap raises no alarm
 ALARM = 30.0
 COST_ALARM = 120.0  # costs have more kinks than dynamics, and seldom change unannounced
 ROUGHNESS = 15.0  # times the share of surprises: what that adds to ALARM, as a factor
@@ -44,6 +44,20 @@ WATCH = np.dtype(
         ("first", "f8", OUTPUTS),
     ]
 )
+
+
+@inlined
+def misfit(fit: Record, point: Floats, observed: float, count: float) -> tuple[float, float, float]:
+    """For unit size: a forecast's squared error, its variance, and that of the noise."""
+    mean, weights, left = predict(fit, point)
+    squared = ((observed - fit.mean) / fit.unit - mean) ** 2
+    return squared, weights + left + SMALL**2, fit.variance[NOISE] / count
+
+
+@inlined
+def outlying(squared: float, doubt: float, noise: float) -> float:
+    """The factor on a sample's noise that makes its error believable."""
+    return max(1.0, (squared / TAIL - doubt) / noise)
 
 
 @inlined
@@ -81,14 +95,12 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
             watch.news |= abs(observed - fit.mean) > 1e-6 * abs(fit.mean)
             continue
         is_cost = output == len(fits) - 3
-        mean, weights, left = predict(fit, watch.arrival if is_cost else watch.point)
-        squared = ((observed - fit.mean) / fit.unit - mean) ** 2
-        doubt, noise = weights + left + SMALL**2, fit.variance[NOISE] / row[COUNT]
+        squared, doubt, noise = misfit(fit, watch.arrival if is_cost else watch.point, observed, row[COUNT])
         surprise = squared > SURPRISE * (doubt + noise)
         watch.news |= surprise or doubt > UNKNOWN**2 + noise
         watch.squared[output] += (min(squared, 1.0) - watch.squared[output]) / min(watch.judged, RECENT)
         if watch.settled:
-            watch.outlying[output] = max(1.0, (squared / TAIL - doubt) / noise)
+            watch.outlying[output] = outlying(squared, doubt, noise)
             # Standing still against the forecast is what a wall or stiction does.
             blocked = surprise and (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
             score = 0.0 if blocked else squared / (doubt + noise)

@@ -216,9 +216,9 @@ def test_an_era_that_a_passing_push_began_is_taken_back():
 
     agent = taught(PENDULUM, swing, swing_cost, 400)
     counters = agent.arrays["counters"].view(COUNTERS)[0]
-    teach(agent, pushed, swing_cost, 5, seed=1)
+    teach(agent, pushed, swing_cost, 8, seed=1)
     assert counters["era"] == 1
-    teach(agent, swing, swing_cost, 200, seed=2)
+    teach(agent, swing, swing_cost, 40, seed=2)
     assert counters["era"] == 0
     assert swings_up(agent)
 
