@@ -15,7 +15,7 @@ LADDER = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80)  # the steps at which a policy
 
 
 def checkpoints(budget):
-    steps = [rung * 10**decade for decade in range(6) for rung in LADDER]
+    steps = [*range(4, 10), *(rung * 10**decade for decade in range(6) for rung in LADDER)]
     return [*(count for count in steps if count < budget), budget]
 
 
@@ -46,9 +46,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(STUDIES)}; default: all")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument(
-        "--first-seed", type=int, default=100, help="the defaults were chosen on seeds below 20"
-    )
+    parser.add_argument("--first-seed", type=int, default=120, help="the defaults were chosen on lower seeds")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(STUDIES):

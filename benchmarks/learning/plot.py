@@ -22,7 +22,7 @@ PANELS = (
         "sac*-pendulum",
     ),
     ("MountainCar-v0", "return", {"cqctl": "mountaincar"}, "*-mountaincar"),
-    ("CartPole-v1", "return", {"cqctl": "cartpole"}, "*-cartpole"),
+    ("CartPole-v1", "return", {"cqctl": "cartpole", "failure reported": "cartpole-reported"}, "*-cartpole"),
     ("Acrobot-v1", "return", {"cqctl": "acrobot"}, "*-acrobot"),
     ("Cart-pole swing-up", "% of starts balanced", {"cqctl": "swingup"}, None),
     *(
@@ -38,7 +38,7 @@ PANELS = (
     (
         "Three new plants",
         "% of starts held",
-        {name: name for name in ("levitator", "reactor", "drone")},
+        {name: name for name in ("converter", "ship", "bioreactor")},
         None,
     ),
 )

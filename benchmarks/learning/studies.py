@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from benchmarks.learning.plants import ODES
 from benchmarks.learning.reference import true_policy
 from benchmarks.learning.rig import tables_of
-from benchmarks.learning.unseen import UNSEEN
 from benchmarks.tasks import TASKS
 from cqctl.learning.discount import cost_weights
 from cqctl_sim import scores
@@ -109,11 +109,25 @@ def oscillator(h, budget, planning=True):
     return near_truth(study if planning else plain(study, budget), step, 0.1)
 
 
+def friction():
+    """A start that sticks just short of the top is not held, but costs less than another swing would."""
+    physics, h = {"dry_friction": 0.5}, tables_of("pendulum")["loop"]["h"]
+    starts = np.random.default_rng(1000).uniform(-0.2, 0.2, (200, 2)) + np.array([np.pi, 0])
+
+    def cost(policy):
+        def act(fields):
+            return {"torque": policy(np.column_stack([fields["angle"], fields["speed"]]))[:, 0]}
+
+        fields = scores.rollout(PLANTS["pendulum"].changed(**physics), act, starts, h, 12)
+        return -np.mean(fields["angle"] ** 2 + 0.1 * fields["speed"] ** 2)
+
+    study = simulated("Pendulum with dry friction", "pendulum", 100, 10_000, driver={"physics": physics})
+    return replace(study, steadier=cost)
+
+
 OBSERVED = {"cost": None, "cost_form": "interval"}
 CONTACTS = {
-    "friction": simulated(
-        "Pendulum with dry friction", "pendulum", 100, 10_000, driver={"physics": {"dry_friction": 0.5}}
-    ),
+    "friction": friction(),
     "wall": simulated("Car on the hill with a wall", "car", 0.4, 10_000, driver={"physics": {"wall": 0.8}}),
 }
 STUDIES = {
@@ -124,6 +138,9 @@ STUDIES = {
     ),
     "mountaincar": gym("MountainCar-v0", 6000),
     "cartpole": gym("CartPole-v1", 1500),
+    "cartpole-reported": replace(
+        gym("CartPole-v1", 1500, episode=None), title="CartPole-v1, failure only reported"
+    ),
     "acrobot": acrobot(),
     "swingup": simulated("Cart-pole swing-up", "cartpole", 100, 3400),
     "mass": replace(pendulum(1.3), title="Pendulum-v1, after its mass grows by 30%", change=_add_mass),
@@ -134,7 +151,6 @@ STUDIES = {
     **CONTACTS,
     **{f"{name}-plain": plain(study, 500_000) for name, study in CONTACTS.items()},
     **{
-        name: Study(plant.title, plant.tables, plant.score, 100, plant.budget)
-        for name, plant in UNSEEN.items()
+        name: Study(plant.title, plant.tables, plant.score, 100, plant.budget) for name, plant in ODES.items()
     },
 }

@@ -14,6 +14,7 @@ from cqctl.jit import kernel
 from cqctl.learning.features import FORMER, embed
 from cqctl.learning.grid import Boxed, Floats, Record
 from cqctl.learning.pieces import Job, Working, charge
+from cqctl.learning.problem import Problem
 from cqctl.learning.regression import AMPLITUDE, SLOPE, prediction_ns
 from cqctl.learning.samples import COUNT, SERIAL, Layout
 from cqctl.learning.sizing import FEATURES
@@ -23,6 +24,7 @@ from cqctl.learning.watch import OUTPUTS, misfit, outlying
 TRIED = 100  # an era's first samples, on which the former era's model is tried
 CONVINCING = 16  # so many bad forecasts among them are no passing matter
 CALM = 6  # good forecasts in a row that show the matter to have passed
+ROAMED = 0.05  # of a range
 
 TRIAL = np.dtype(
     [
@@ -61,9 +63,16 @@ def _try_former(
 
 class Eras:
     def __init__(
-        self, layout: Layout, arrays: Mapping[str, NDArray[Any]], counters: Record, store: Store, fits: Boxed
+        self,
+        problem: Problem,
+        arrays: Mapping[str, NDArray[Any]],
+        counters: Record,
+        store: Store,
+        fits: Boxed,
     ) -> None:
-        self._layout, self._scales, self._counters, self._store = layout, arrays["scales"], counters, store
+        self._layout = layout = Layout.of(problem)
+        self._spans = np.ptp(problem.ranges, axis=1)
+        self._scales, self._counters, self._store = arrays["scales"], counters, store
         trials = np.zeros(1, TRIAL)
         self._trial, self._fits = trials[0], fits
         common = (_try_former, trials, fits, store.features, np.zeros(layout.inputs), store.rows)
@@ -80,6 +89,12 @@ class Eras:
         self._scales[:, revived] = self._scales[:, revived].clip(0)
         counters["seen_before"] = counters["seen"]
         counters["seen"] = counters["explored_samples"] = 0
+
+    def has_roamed(self) -> bool:
+        """Whether this era's samples are spread out. Those from one place say nothing of slopes elsewhere."""
+        rows = self._store.rows[: len(self._store)]
+        states = rows[rows[:, self._layout.era] == self._counters["era"], : self._layout.dims]
+        return bool(len(states) and (np.ptp(states, axis=0) > ROAMED * self._spans).any())
 
     def review(self) -> Working[bool]:
         """After a fit: take this era back if the former's model holds again. Returns whether it did."""

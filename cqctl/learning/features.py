@@ -39,7 +39,7 @@ def embed(features: Boxed, inputs: Floats, out: Floats) -> None:
         feature = features[i]
         x = (inputs[feature.column] - feature.centre) * feature.gain
         if feature.shape == FORMER:
-            out[i] = out[feature.original] if x != 0 else 0.0
+            out[i] = out[feature.original] if x < 0 else 0.0
         elif feature.shape == STRAIGHT:
             out[i] = min(max(x, -FARTHEST), FARTHEST)
         else:

@@ -35,6 +35,7 @@ QUERY = np.dtype(
         ("output", "i8"),
         ("split", "i8"),  # the features before this one are the state's
         ("share", "f8"),  # of the draft in the field
+        ("least_cost", "f8"),
         ("point", "f8", FEATURES),
         ("slope", "f8", FEATURES),
         ("near", "f8", 2 * CENTRES),
@@ -122,9 +123,11 @@ def _adopt(
     large = (LARGE * fits[query.output].unit) ** 2 + 1e-300
     for vertex in range(start, stop):
         for action in range(draft.shape[1]):
-            change = float(draft[vertex, action]) - float(field[vertex, action])
+            # A dip below the least cost ever seen would take many fits to average out.
+            fitted = max(draft[vertex, action], query.least_cost) if is_cost else draft[vertex, action]
+            change = float(fitted) - float(field[vertex, action])
             news = 0.0 if is_cost and change < 0 else change**2 / (change**2 + large)
-            field[vertex, action] = draft[vertex, action] - (1 - query.share) * (1 - news) * change
+            field[vertex, action] = fitted - (1 - query.share) * (1 - news) * change
 
 
 @kernel
@@ -180,9 +183,9 @@ class Fields:
         yield from self._separate(actions, 200 + 3 * size)
         yield from self._tabulate(vertices, 80 + 0.8 * size + actions * (5 + 0.1 * size))
 
-    def adopt(self, output: int, share: float) -> Work:
+    def adopt(self, output: int, share: float, least_cost: float) -> Work:
         """Fits differ by the luck of which samples are kept. An average keeps the policy steady."""
-        self._query["output"], self._query["share"] = output, share
+        self._query["output"], self._query["share"], self._query["least_cost"] = output, share, least_cost
         yield from self._adopt(len(self.draft), 2 + 1.5 * self.draft.shape[1])
 
     def add_doubt(self, output: int) -> Work:

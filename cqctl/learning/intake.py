@@ -38,7 +38,7 @@ class Intake:
         fits: Boxed,
     ) -> None:
         self._layout = layout = Layout.of(problem)
-        self._ring, self.eras = arrays["ring"], Eras(layout, arrays, counters, store, fits)
+        self._ring, self.eras = arrays["ring"], Eras(problem, arrays, counters, store, fits)
         self._counters, self._store, self._sizes = counters, store, fits["size"]
         objective, code, self._frame = compile_objective(problem)
         expressions = (grid, objective, code, self._frame)

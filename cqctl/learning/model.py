@@ -98,6 +98,11 @@ class Model:
             feature["centre"] = inputs[column] = min(max(inputs[column], low), high)
             feature["gain"] = 1.0 if column == layout.era else 1 / (high - low) if high > low else 0.0
             yield charge(15_000)
+        if self._counters["era"] and not self._intake.eras.has_roamed():
+            store.features["centre"][store.features["shape"] == FORMER] -= (
+                1  # it shares the last era's slopes
+            )
+        yield charge(40_000 * bool(self._counters["era"]))
 
     def _fit_output(self, output: int, live: NDArray[np.bool_]) -> Work:
         layout, store, count = self._layout, self._store, len(self._store)
@@ -142,7 +147,7 @@ class Model:
             states, residuals = inputs.take(keep, 0)[:, : layout.dims], store.residuals[output].take(keep)
             yield charge(15 * count)
             yield from fields.local.correct(states, indices[keep], residuals, SMALL / 3 * fit["unit"])
-            yield from fields.adopt(output, share if output < layout.observed else 1.0)
+            yield from fields.adopt(output, share if output < layout.observed else 1.0, self._counters["low"])
             if output < layout.observed and fit["size"]:
                 yield from fields.add_doubt(output)
             if output == layout.dims - 1:

@@ -102,7 +102,7 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
         if watch.settled:
             watch.outlying[output] = outlying(squared, doubt, noise)
             # Standing still against the forecast is what a wall or stiction does.
-            blocked = surprise and (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
+            blocked = (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
             score = 0.0 if blocked else squared / (doubt + noise)
             _suspect(watch, output, score, row[SERIAL], COST_ALARM if is_cost else ALARM)
             fading = watch.weight * watch.rough[output]
