@@ -118,10 +118,11 @@ class Model:
             yield charge(10_000)
             return
         keep = slice(count) if usable.all() else np.flatnonzero(usable)
-        x = store.x if output < layout.dims else store.x_arrived
-        noise = np.ones(count) if is_end else 1 / store.rows[:count, COUNT]
+        is_motion = output < layout.dims
+        x = (store.x if is_motion else store.x_arrived)[:, keep]
+        noise = (np.ones(count) if is_end else 1 / store.rows[:count, COUNT])[keep]
         data = Data(
-            x[:, keep], y[keep], noise[keep], store.outlying[output, keep], store.priority[keep], live
+            x, y[keep], noise, store.outlying[output, keep], store.priority[keep], live, not is_motion
         )
         climbs = MANY_CLIMBS if self._counters["seen"] < 4 * SETTLING else CLIMBS
         store.residuals[output, keep], outlying = yield from self._regressions[output].fit(data, climbs)

@@ -1,7 +1,7 @@
 """A sparse Gaussian process for one output, fitted in pieces.
 
 The covariance is a constant, plus a linear part, plus two squared exponentials, each feature with scales of
-its own. The second exponential is for detail: a single one rings where it is fitted to a kink. The scales
+its own. The second exponential is for costs and ends: one rings where it is fitted to a kink. The scales
 climb the evidence of a subset. Centres are the pivots of a Cholesky factorisation, so a simple output needs
 few, and all samples are then projected on them (FITC).
 """
@@ -241,6 +241,7 @@ class Data(NamedTuple):
     outlying: Floats  # a further factor on it, so that an outlier cannot bend the fit
     priority: Floats  # for the subset
     live: NDArray[np.bool_]  # the features that may matter: to the exponentials, and to the linear part
+    is_kinked: bool = False  # whether to look for detail, which takes centres from a smooth output
 
 
 class Regression:
@@ -258,7 +259,7 @@ class Regression:
 
     def fit(self, data: Data, climbs: int) -> Working[tuple[Floats, Floats]]:
         """Returns each sample's residual, and its `outlying` for the next fit."""
-        x, y, noise, outlying, priority, live = data
+        x, y, noise, outlying, priority, live, is_kinked = data
         bench, fit, count = self._bench, self._fit, len(y)
         trust = 1 / outlying
         trust /= trust.sum()
@@ -272,7 +273,7 @@ class Regression:
         y = (y - fit["mean"]) / fit["unit"]
         free = np.zeros(SCALES, np.bool_)
         free[: len(x)], free[SLOPE : SLOPE + len(x)] = live
-        free[AMPLITUDE:] = True
+        free[AMPLITUDE:], free[DETAIL] = True, is_kinked
         yield charge(20_000)
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
         yield charge(15_000)

@@ -29,7 +29,9 @@ def fitted(x, y, rounds=3):
     regression = Regression(np.zeros(1, BENCH), fits, np.zeros(SCALES))
     ones, live = np.ones(len(y)), np.ones((2, len(x)), bool)
     for _ in range(rounds):
-        outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live), climbs=15))[1]
+        outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live, is_kinked=True), climbs=15))[
+            1
+        ]
     return fits[0], outlying
 
 
