@@ -47,6 +47,7 @@ class Model:
         self._inputs = np.zeros(layout.inputs)  # with the parameters and the era of the last fit
         self.objective, self.code, self.frame = compile_objective(problem)
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
+        self._was_misled = False  # the fields are of an era that has been taken back
         self.tables: list[NDArray[Any]] = [self._fits, benches]
 
     @property
@@ -85,6 +86,7 @@ class Model:
             yield from self._fit_output(output, live)
         self._intake.note_fit()
         if (yield from self._intake.eras.review()):
+            self._was_misled = True
             yield from self.fit(parameters)
 
     def _set_context(self, parameters: Floats) -> Work:
@@ -99,9 +101,8 @@ class Model:
             feature["gain"] = 1.0 if column == layout.era else 1 / (high - low) if high > low else 0.0
             yield charge(15_000)
         if self._counters["era"] and not self._intake.eras.has_roamed():
-            store.features["centre"][store.features["shape"] == FORMER] -= (
-                1  # it shares the last era's slopes
-            )
+            # It shares the former era's slopes.
+            store.features["centre"][store.features["shape"] == FORMER] -= 1
         yield charge(40_000 * bool(self._counters["era"]))
 
     def _fit_output(self, output: int, live: NDArray[np.bool_]) -> Work:
@@ -134,7 +135,8 @@ class Model:
 
     def tabulate(self, fields: Fields, anew: bool) -> Work:
         """Bring `fields` up to date with the last fit. Late fits are averaged, unless `anew`."""
-        share = 1.0 if anew else min(max(AVERAGED_FROM / (1 + self._counters["seen"]), LEAST_SHARE), 1.0)
+        share = min(max(AVERAGED_FROM / (1 + self._counters["seen"]), LEAST_SHARE), 1.0)
+        share, self._was_misled = 1.0 if anew or self._was_misled else share, False
         layout, store, count = self._layout, self._store, len(self._store)
         indices = yield from self._nearest_actions(store.rows[:count, layout.dims : layout.parameters])
         fields.doubt[:] = 0.0

@@ -214,13 +214,13 @@ def test_an_era_that_a_passing_push_began_is_taken_back():
     def pushed(state, action):
         return swing(state, action + 3)
 
-    agent = taught(PENDULUM, swing, swing_cost, 400)
-    counters = agent.arrays["counters"].view(COUNTERS)[0]
+    agent = taught(PENDULUM, swing, swing_cost, 2000)
+    counters, before = agent.arrays["counters"].view(COUNTERS)[0], values(agent)
     teach(agent, pushed, swing_cost, 8, seed=1)
     assert counters["era"] == 1
     teach(agent, swing, swing_cost, 40, seed=2)
     assert counters["era"] == 0
-    assert swings_up(agent)
+    assert abs(values(agent) - before).mean() < 0.005 * before.mean()
 
 
 def test_the_first_plan_on_a_large_grid_comes_from_a_coarse_one():
