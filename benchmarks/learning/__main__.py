@@ -46,7 +46,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(STUDIES)}; default: all")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=130, help="the defaults were chosen on lower seeds")
+    parser.add_argument("--first-seed", type=int, default=140, help="the defaults were chosen on lower seeds")
     parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(STUDIES):

@@ -21,7 +21,7 @@ from cqctl.learning.sizing import FEATURES
 from cqctl.learning.store import Store
 from cqctl.learning.watch import OUTPUTS, misfit, outlying
 
-TRIED = 100  # an era's first samples, on which the former era's model is tried
+TRIED = 400  # an era's first samples, on which the former era's model is tried
 CONVINCING = 16  # so many bad forecasts among them are no passing matter
 CALM = 6  # good forecasts in a row that show the matter to have passed
 ROAMED = 0.05  # of a range

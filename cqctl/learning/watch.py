@@ -14,6 +14,7 @@ from cqctl.learning.sizing import FEATURES, MAX_DIMS
 
 SMALL = 0.01  # of an output's spread: errors below this do not matter
 UNKNOWN = 0.2  # of an output's spread: a sample where the model is this unsure is news, whatever its error
+SURE = 0.015  # of an output's spread: only a forecast about this sure is a full witness of a change
 SURPRISE = 9.0  # squared error, in variances
 DRIFT = 2.0  # the CUSUM adds each squared error less this, and less what the output's usual surprises add
 GLARING = 25.0  # no squared error counts for more
@@ -104,6 +105,8 @@ def judge(watches: Boxed, fits: Boxed, row: Floats, state_features: int, start: 
             # Standing still against the forecast is what a wall or stiction does.
             blocked = (observed / fit.unit) ** 2 < 4 * noise + 0.01 * squared
             score = 0.0 if blocked else squared / (doubt + noise)
+            # Far from its samples the model errs by more than it admits, which shows no change.
+            score = min(score, DRIFT + GLARING * min((SURE**2 + noise) / (doubt + noise), 1.0) ** 2)
             _suspect(watch, output, score, row[SERIAL], COST_ALARM if is_cost else ALARM)
             fading = watch.weight * watch.rough[output]
             watch.rough[output] += (surprise - fading) / min(watch.judged + RECENT, MEMORY)
