@@ -25,11 +25,22 @@ class SimDriver(Driver[Setup]):
             require_known(rig.safe, plant.safe, f"the {plant.name} has no action")
         except ValueError as error:
             raise ConfigError(f"driver.plant: {error}.") from None
+        self._is_behind = False  # by the h seconds that follow the last action
 
     @cached_property
-    def simulation(self) -> Simulation:
-        """For callers that choose the start or change the physics. The first use loads Numba."""
+    def _simulation(self) -> Simulation:
         return simulate(self.settings, self.rig.seed)
+
+    @property
+    def simulation(self) -> Simulation:
+        """Also for callers that choose the start or change the physics. The first use loads Numba.
+
+        Like a real plant, it takes an action at once and moves afterwards: when it is next looked at.
+        """
+        if self._is_behind:
+            self._is_behind = False
+            self._simulation.advance(self.rig.h)
+        return self._simulation
 
     def attach(self) -> None:
         self.simulation.advance(0.0)  # compiles now, so that no tick has to
@@ -38,9 +49,8 @@ class SimDriver(Driver[Setup]):
         return self.simulation.sample() or LOST
 
     def write(self, action: Action) -> None:
-        simulation = self.simulation
-        simulation.apply(action)
-        simulation.advance(self.rig.h)
+        self.simulation.apply(action)
+        self._is_behind = True
 
     def reset(self) -> bool:
         self.simulation.reset()
