@@ -18,7 +18,7 @@ from tests.daemon.process import CQCTL
 
 H = 0.005  # s
 LEARNING, TRYING, HELD = 15, 8, 3  # s
-SEEDS = range(100, 110)
+SEEDS = range(140, 150)
 
 
 @contextlib.contextmanager
