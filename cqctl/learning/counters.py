@@ -5,6 +5,7 @@ import numpy as np
 from cqctl.jit import inlined
 from cqctl.learning.grid import Record
 from cqctl.learning.problem import End
+from cqctl.learning.sizing import MAX_DIMS
 
 HUGE = 1e30  # no value is greater, so that the planner can keep them in single precision
 
@@ -30,6 +31,7 @@ COUNTERS = np.dtype(
         ("seen_before", "i8"),  # what `seen` gets back if this era proves to be none
         ("explored_samples", "i8"),  # since there was last something new to explore
         ("era", "i8"),  # changes of the plant noticed
+        ("rough", "f8", MAX_DIMS + 1),  # each output's usual share of surprises
         ("plans", "i8"),
         ("model_error", "f8"),
         ("coverage", "f8"),

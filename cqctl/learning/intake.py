@@ -49,6 +49,7 @@ class Intake:
             np.zeros(1, WATCH),
         )
         self._watch, self._point = watches[0], watches[0]["point"][: len(store.features)]
+        self._watch["rough"] = counters["rough"]  # or a restart would take a kink for a change
         self._embed = functools.partial(bind(embed, store.features, self._row, self._point), store.features)
         state_features = int((store.features["column"] < layout.dims).sum())
         self._judge = Job(judge, watches, fits, self._row, state_features)
@@ -72,6 +73,7 @@ class Intake:
         if self._fitted:
             yield from self._judge(self._layout.observed, 2000 + prediction_ns(self._sizes.max()))
             self._surprises += int(watch["news"])
+            counters["rough"] = watch["rough"]
             counters["model_error"] = math.sqrt(watch["squared"][:dims].sum() / dims)
         slot = self._store.add(self._row, self._point, expected=self._fitted and not watch["news"])
         if slot >= 0 and self._fitted:
@@ -83,7 +85,7 @@ class Intake:
         self._failed = self._failed or self._row[FAILURE] == 1
         if counters["seen"] < PROVEN:
             watch["suspicion"] = 0
-        elif watch["since"] >= 0:
+        elif watch["settled"] and watch["since"] >= 0:
             self.eras.begin(watch["since"])
             watch["suspicion"] = 0
         yield charge(15_000)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cqctl.learning.agent import Agent
+from cqctl.learning.counters import COUNTERS
 from cqctl.learning.policy import Policy
 from cqctl.learning.problem import Method
 from tests.learning.plants import (
@@ -40,6 +41,25 @@ def test_two_restored_agents_go_on_alike(learnt):
         teach(agent, swing, swing_cost, 50)
     np.testing.assert_equal(first.arrays, second.arrays)
     assert swings_up(first)
+
+
+def test_the_usual_share_of_surprises_outlasts_a_restart():
+    def stepped(state):
+        return swing_cost(state) + 3 * (state[1] % 1 > 0.5)
+
+    before = taught(OBSERVED, swing, stepped, 600)
+    after = restored(before, OBSERVED)
+    settle(after)
+    teach(after, swing, stepped, 1, seed=1)
+    was, now = (agent.arrays["counters"].view(COUNTERS)[0]["rough"][2] for agent in (before, after))
+    assert was > 0
+    assert now > 0.97 * was
+
+
+def test_a_restart_is_no_change_of_the_plant(learnt):
+    agent = restored(learnt, PENDULUM)
+    teach(agent, swing, swing_cost, 5)
+    assert agent.arrays["counters"].view(COUNTERS)[0]["seen"] == 155
 
 
 def test_halving_every_edge_keeps_the_function(learnt):
