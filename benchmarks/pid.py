@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import differential_evolution
 
-from cqctl.analysis.evaluate.examiner import score_type
 from cqctl.analysis.evaluate.places import simulate
+from cqctl.analysis.evaluate.trial_runner import score_type
 from cqctl.analysis.evaluate.trials import Case, Schedule, Trial, trial_ticks
 from cqctl.config.drivers import make_driver
 from cqctl.config.problem import method_of, problem_of

@@ -44,6 +44,6 @@ class Rig:
             controller.act(tick, self.driver.read(np.inf))
             controller.learn()
             self._clock.plan(self.agent.plan)
-            if controller.standing.mode is Mode.FAULT:
-                raise RuntimeError(f"tick {tick}: {controller.standing}")
+            if controller.mode_state.mode is Mode.FAULT:
+                raise RuntimeError(f"tick {tick}: {controller.mode_state}")
         self.ticks, self.cpu = until, self.cpu + time.process_time() - began

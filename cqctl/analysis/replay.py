@@ -13,7 +13,7 @@ from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.counters import REASONS
-from cqctl.control.modes import Mode, Standing
+from cqctl.control.modes import Mode, ModeState
 from cqctl.control.signals import Reading, recorded_names
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
@@ -67,8 +67,8 @@ class Replay(NoOutputs):
         self._agent = Agent(problem, method_of(config))
         if header.resumed:
             restore(open_checkpoint(recording.folder / START), self._agent, conditions_of(config, problem))
-        standing = Standing(Mode(header.mode), Mode(header.selected))
-        self._controller = Controller(config, self._agent, self, standing, header.parameters)
+        mode_state = ModeState(Mode(header.mode), Mode(header.selected))
+        self._controller = Controller(config, self._agent, self, mode_state, header.parameters)
         self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
         self._fields = Names(config).fields
         self._stamped_fields = [*self._fields, config.loop.time_field]
@@ -134,7 +134,7 @@ class Replay(NoOutputs):
         sample = {"terminated": record.terminated, "truncated": record.truncated}
         if record.reading == Reading.UNREADABLE:
             return sample
-        if self._controller.standing.mode is Mode.OBSERVE and drop is not Drop.MALFORMED:
+        if self._controller.mode_state.mode is Mode.OBSERVE and drop is not Drop.MALFORMED:
             for field, value in zip(self._action_fields, record.action, strict=True):
                 sample[field] = math.nan if drop is Drop.NOT_FINITE else value
         for field in self._stamped_fields if record.reading == Reading.STAMPED else self._fields:

@@ -11,8 +11,8 @@ import click
 import numpy as np
 
 from cqctl.analysis.evaluate import places
-from cqctl.analysis.evaluate.examiner import score_type
 from cqctl.analysis.evaluate.summary import CONFIDENCE, SIDES, summarise
+from cqctl.analysis.evaluate.trial_runner import score_type
 from cqctl.analysis.evaluate.trials import Schedule, in_pairs, make_cases, trial_ticks
 from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs

@@ -10,7 +10,7 @@ from cqctl.control.counters import REASONS, Count, Counters
 from cqctl.control.episodes import Episodes, Turn
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
-from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, Standing
+from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState
 from cqctl.control.signals import Reading, Signals
 from cqctl.control.transitions import DelayLine, Transitions
 from cqctl.driver import Action, BadSample, Drop, Sample
@@ -47,11 +47,11 @@ class Controller:
         config: Config,
         agent: Agent,
         outputs: Outputs,
-        standing: Standing = Standing(),  # noqa: B008
+        mode_state: ModeState = ModeState(),  # noqa: B008
         parameters: Mapping[str, float] | None = None,
         counters: Counters | None = None,
     ) -> None:
-        self.agent, self.standing, self.counters = agent, standing, counters or Counters()
+        self.agent, self.mode_state, self.counters = agent, mode_state, counters or Counters()
         self.parameters = dict(config.parameters if parameters is None else parameters)
         self.signals, self.guard = Signals(config, self.parameters), Guard(config)
         self.episodes = Episodes(config, self.signals, self.counters, outputs.reset)
@@ -63,7 +63,7 @@ class Controller:
         self.has_new_objective = (
             False  # the cost or a setpoint has changed, and planning has not rested since
         )
-        self.on_change: Callable[[Standing], None] = lambda standing: None
+        self.on_change: Callable[[ModeState], None] = lambda mode_state: None
         self._config, self._outputs, self._counts = config, outputs, self.counters.values
         self._h, self._hold = config.loop.h, config.loop.hold
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
@@ -77,7 +77,7 @@ class Controller:
 
     def may_plan(self) -> bool:
         """Frozen takes no new samples, but it must not go on steering for an old setpoint."""
-        mode = self.standing.mode
+        mode = self.mode_state.mode
         return mode in LEARNING or (mode is Mode.FROZEN and self.has_new_objective)
 
     def plan(self) -> int:
@@ -90,9 +90,9 @@ class Controller:
 
     def begin(self) -> None:
         """Once, before the first tick."""
-        if self.standing.mode in DRIVING:
+        if self.mode_state.mode in DRIVING:
             self._outputs.start()
-        elif self.standing.mode in HALTED:
+        elif self.mode_state.mode in HALTED:
             self._outputs.make_safe()
 
     def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
@@ -100,7 +100,7 @@ class Controller:
         if index != self._index + 1:
             self._skip(index - self._index - 1)
         self._index, self._time = index, index * self._h
-        mode = self.standing.mode
+        mode = self.mode_state.mode
         self._teach, self.in_tick = mode in LEARNING, True
         self._decided = self._teaches_q = self.was_reset = False
         try:
@@ -250,22 +250,22 @@ class Controller:
                 self.fault(order["cause"])
 
     def fault(self, cause: str) -> None:
-        self._enter(self.standing.after(Event.FAULT, cause))
+        self._enter(self.mode_state.after(Event.FAULT, cause))
 
     def stop(self) -> None:
-        self._enter(self.standing.after(Event.STOP))
+        self._enter(self.mode_state.after(Event.STOP))
 
     def select(self, mode: Mode) -> None:
-        self._enter(self.standing.select(mode))
+        self._enter(self.mode_state.select(mode))
 
     def arm(self) -> None:
         """Raises CqctlError while enabling the plant would be unsafe or pointless."""
-        if self.standing.mode in HALTED:
+        if self.mode_state.mode in HALTED:
             if self.bad and self.bad.reason is Drop.DISCONNECTED:
                 raise CqctlError(f"not armed: the link is still lost ({self.bad})")
             if not self.bad and self.signals.values[self._trip]:
                 raise CqctlError(f"not armed: the rig is still past {self._trip_cause()}")
-        self._enter(self.standing.after(Event.ARM))
+        self._enter(self.mode_state.after(Event.ARM))
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
         self.has_new_objective |= self.parameters | dict(changes) != self.parameters
@@ -275,8 +275,8 @@ class Controller:
         self.transitions.cut()
         self._next_decision = 0
 
-    def _enter(self, standing: Standing) -> None:
-        old, new, self.standing = self.standing.mode, standing.mode, standing
+    def _enter(self, mode_state: ModeState) -> None:
+        old, new, self.mode_state = self.mode_state.mode, mode_state.mode, mode_state
         if new is not old:
             if new in HALTED or (old in DRIVING and new is OBSERVE):
                 self._outputs.make_safe()
@@ -291,4 +291,4 @@ class Controller:
             self._forget_decision()
             if not self.in_tick:  # the way into a trip is still to be learnt
                 self.transitions.cut()
-        self.on_change(standing)
+        self.on_change(mode_state)

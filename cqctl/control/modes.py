@@ -42,16 +42,16 @@ TRANSITIONS: dict[Mode, dict[Event, Mode | None]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ModeState:
     mode: Mode = Mode.LEARN
     selected: Mode = Mode.LEARN  # what `arm` restores
     fault: str | None = None  # the first cause, in mode fault
 
-    def after(self, event: Event, cause: str | None = None) -> "Standing":
+    def after(self, event: Event, cause: str | None = None) -> "ModeState":
         mode = TRANSITIONS[self.mode][event] or self.selected
-        return Standing(mode, self.selected, (self.fault or cause) if mode is Mode.FAULT else None)
+        return ModeState(mode, self.selected, (self.fault or cause) if mode is Mode.FAULT else None)
 
-    def select(self, mode: Mode) -> "Standing":
+    def select(self, mode: Mode) -> "ModeState":
         return (
             self.after(Event.STOP) if mode is Mode.SAFE else replace(self, selected=mode).after(Event.SELECT)
         )

@@ -24,7 +24,7 @@ class Past:
     def __init__(self, config: Config, layout: Layout) -> None:
         self._h, self.history, self.statistics = config.loop.h, History(layout), Statistics(config)
         self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
-        self._standing: dict[str, Any] = {"mode": None, "fault": None}
+        self._mode_state: dict[str, Any] = {"mode": None, "fault": None}
         self._runs = self._ticks = self._missed = self._end = 0
         self._dropped = np.zeros(len(REASONS), np.int64)
 
@@ -56,16 +56,21 @@ class Past:
 
     def _add_events(self, run: Recording) -> None:
         is_latched = run.header.mode == Mode.FAULT
-        self._standing = {"mode": run.header.mode, "fault": self._standing["fault"] if is_latched else None}
-        self.events.append({"kind": "began", "time": run.header.started, "run": run.number, **self._standing})
+        self._mode_state = {
+            "mode": run.header.mode,
+            "fault": self._mode_state["fault"] if is_latched else None,
+        }
+        self.events.append(
+            {"kind": "began", "time": run.header.started, "run": run.number, **self._mode_state}
+        )
         for event in run.events():
             if event["kind"] == "standing":
-                self._standing = {"mode": event["mode"], "fault": event["fault"]}
-            if event["kind"] != "command" or event["command"] == "set":  # the others show as a standing
+                self._mode_state = {"mode": event["mode"], "fault": event["fault"]}
+            if event["kind"] != "command" or event["command"] == "set":  # the others show as a mode
                 self.events.append(event)
 
     def status(self) -> dict[str, Any]:
         """With the keys of the daemon's own."""
         dropped = dict(zip(map(str, REASONS), self._dropped.tolist(), strict=True))
         counts = {"runs": self._runs, "ticks": self._ticks, "missed": self._missed, "dropped": dropped}
-        return self._standing | counts | self.statistics.report()
+        return self._mode_state | counts | self.statistics.report()

@@ -5,13 +5,13 @@ from time import monotonic
 from typing import NoReturn
 
 from cqctl.config.problem import method_of
+from cqctl.control.cache_warmer import CacheWarmer
 from cqctl.control.modes import DRIVING, Mode
-from cqctl.control.understudy import Understudy
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError, DriverError, describe
 from cqctl.runtime import realtime
-from cqctl.runtime.attendant import Attendant, Finished
 from cqctl.runtime.clock import LONGEST_REST, Clock, PlantClock, WallClock, is_silence
+from cqctl.runtime.command_handler import CommandHandler, Finished
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.link import Link
 from cqctl.runtime.parts import Parts
@@ -21,7 +21,7 @@ class Loop:
     def __init__(self, parts: Parts, link: Link, extent: Extent) -> None:
         self._parts, self._link, self._extent = parts, link, extent
         self._driver, self._controller = parts.driver, parts.controller
-        self._attendant = Attendant(parts, link)
+        self._handler = CommandHandler(parts, link)
         self._is_ours = True  # false once the device has shown itself to be something else
 
     def main(self) -> NoReturn:
@@ -47,25 +47,25 @@ class Loop:
                 {"fault": describe(error)} if self._is_ours else {"refusal": str(error), "is_safe": True}
             )
         finally:
-            self._attendant.report()
+            self._handler.report()
             self._link.send("ended", **outcome)
             os._exit(0)
 
     def _run(self) -> None:
         parts, clock = self._parts, self._get_ready()
-        self._attendant.rest(0.0)  # a stop that came during the start
+        self._handler.rest(0.0)  # a stop that came during the start
         sample = self._first_sample()
         self._controller.begin()
         if isinstance(sample, BadSample):
-            self._attendant.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
+            self._handler.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
         self._tick(clock, sample)
 
     def _get_ready(self) -> Clock:
-        parts, rest, settings = self._parts, self._attendant.rest, self._parts.config.loop
+        parts, rest, settings = self._parts, self._handler.rest, self._parts.config.loop
         parts.memory.touch()
         clock: Clock = PlantClock(parts.agent.backups, rest)
         if settings.clock == "wall":
-            clock = WallClock(settings.h, rest, Understudy(parts.config, self._controller).rehearse)
+            clock = WallClock(settings.h, rest, CacheWarmer(parts.config, self._controller).rehearse)
             parts.agent.touch()
         granted = realtime.set_up(settings)
         if isinstance(clock, WallClock):
@@ -75,7 +75,7 @@ class Loop:
         return clock
 
     def _tick(self, clock: Clock, sample: Sample | BadSample) -> None:
-        parts, controller, attendant, read = self._parts, self._controller, self._attendant, self._driver.read
+        parts, controller, handler, read = self._parts, self._controller, self._handler, self._driver.read
         steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
         plans, planned, publish = method_of(parts.config).plans, parts.planned, parts.ring.publish
         clock.start()
@@ -86,7 +86,7 @@ class Loop:
             controller.learn()
             publish(clock.index, clock.lateness, clock.is_late, response, planned[0], sample, controller)
             if controller.bad:
-                attendant.note(controller.bad)
+                handler.note(controller.bad)
             steps -= 1
             if steps <= 0 or clock.index >= last_index:
                 return
@@ -96,7 +96,7 @@ class Loop:
 
     def _plan(self) -> int:
         parts = self._parts
-        if self._attendant.is_paused:
+        if self._handler.is_paused:
             return 0
         parts.is_planning[0] = True
         done = self._controller.plan()
@@ -108,25 +108,25 @@ class Loop:
         """No action is sent until the device has shown that it is the rig, or is merely silent."""
         parts, began = self._parts, monotonic()
         patience, on_wall = parts.timing.start, parts.config.loop.clock == "wall"
-        worst, may_enable, standing = BadSample(Drop.SILENT), True, self._controller.standing
+        worst, may_enable, mode_state = BadSample(Drop.SILENT), True, self._controller.mode_state
         while (waited := monotonic() - began) < patience or (is_silence(worst) and not on_wall):
             sample = self._driver.read(monotonic() + max(parts.longest_read, LONGEST_REST))
             if not isinstance(sample, BadSample):
                 return sample
             worst = sample if is_silence(worst) or not is_silence(sample) else worst
             if waited > patience / 2 and is_silence(worst):
-                self._attendant.note(worst)
-                if may_enable and self._controller.standing.mode in DRIVING:
+                self._handler.note(worst)
+                if may_enable and self._controller.mode_state.mode in DRIVING:
                     may_enable = False
                     self._driver.start()  # some rigs say nothing until they are enabled
-            self._attendant.rest(0.0 if is_silence(sample) else 0.001)
+            self._handler.rest(0.0 if is_silence(sample) else 0.001)
         # A command may have enabled the device meanwhile, and then it must not be walked away from.
-        is_untouched = may_enable and self._controller.standing is standing
+        is_untouched = may_enable and self._controller.mode_state is mode_state
         if worst.reason in (Drop.MALFORMED, Drop.OVERSIZED) and is_untouched:
             self._is_ours = False
             raise DriverError(f"no valid sample in {patience:g} s, so no action was sent: {worst.detail}")
         return worst
 
     def _leave(self) -> None:
-        if self._is_ours and self._controller.standing.mode is not Mode.OBSERVE:
+        if self._is_ours and self._controller.mode_state.mode is not Mode.OBSERVE:
             self._driver.make_safe()

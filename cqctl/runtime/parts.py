@@ -11,7 +11,7 @@ from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.control.controller import Controller
 from cqctl.control.counters import Counters
-from cqctl.control.modes import Standing
+from cqctl.control.modes import ModeState
 from cqctl.driver import Driver
 from cqctl.learning.agent import Agent
 from cqctl.runtime.clock import LONGEST_REST, READ_SHARE
@@ -23,14 +23,14 @@ from cqctl.storage.resume import resume
 
 class Parts:
     def __init__(
-        self, config: Config, driver: Driver[Any], standing: Standing, parameters: Mapping[str, float]
+        self, config: Config, driver: Driver[Any], mode_state: ModeState, parameters: Mapping[str, float]
     ) -> None:
         self.config, self.driver, self.timing = config, driver, timing(config)
         self.memory = memory = SharedMemory()
         self.problem = problem_of(config, parameters)
         self.agent = Agent(self.problem, method_of(config), memory.zeros)
         self.counters = Counters(memory.zeros)
-        self.controller = Controller(config, self.agent, driver, standing, parameters, self.counters)
+        self.controller = Controller(config, self.agent, driver, mode_state, parameters, self.counters)
         self.ring = Ring(config, memory)
         self.longest_read = READ_SHARE * config.loop.h if config.loop.clock == "wall" else 0.0
         self.loop_pulse = Pulse(memory, 2 * LONGEST_REST)

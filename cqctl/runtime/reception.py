@@ -38,6 +38,7 @@ class Reception:
             )
         self._was_stopped = True
         latch = self._latch.model_copy(update={"halted": self._latch.halted or "safe"})
-        with contextlib.suppress(OSError):  # in case the start goes no further; if it does, the keeper tries
+        # In case the start goes no further; if it does, the state writer tries again.
+        with contextlib.suppress(OSError):
             write_latch(self._folder, latch)
         return {"mode": latch.halted, "fault": latch.fault, "selected": latch.selected, "starting": True}

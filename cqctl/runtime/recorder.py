@@ -98,8 +98,8 @@ def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
         started=time.time(),
         config=config.model_dump(mode="json", exclude_unset=True),
         parameters=controller.parameters,
-        mode=controller.standing.mode,
-        selected=controller.standing.selected,
+        mode=controller.mode_state.mode,
+        selected=controller.mode_state.selected,
         resumed=start is not None,
     )
     reserve = 3 * sum(array.nbytes for array in parts.agent.arrays.values())  # newest, previous and draft

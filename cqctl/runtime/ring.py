@@ -84,7 +84,7 @@ class Ring:
             response,
             controller.transitions.cost_rate,
             planned,
-            self._modes[controller.standing.mode],
+            self._modes[controller.mode_state.mode],
             REASONS.index(bad.reason) if bad else -1,
             controller.episodes.end,
             signals.reading,

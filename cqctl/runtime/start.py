@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cqctl.config.schema import Config
-from cqctl.control.modes import HALTED, Event, Mode, Standing
+from cqctl.control.modes import HALTED, Event, Mode, ModeState
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
 from cqctl.runtime.commands import refuse_unless_possible
@@ -29,8 +29,8 @@ def daemon(
     with owning(folder), contextlib.ExitStack() as stack:
         found = read_latch(folder)
         latch = found.model_copy(update={"halted": None, "fault": None}) if arm else found
-        standing = first_standing(latch, mode)
-        refuse_unless_possible(standing.selected, driver)
+        mode_state = first_mode_state(latch, mode)
+        refuse_unless_possible(mode_state.selected, driver)
         try:
             reception = Reception(folder, found, stack.enter_context(ControlServer(folder)))
         except OSError as error:
@@ -43,11 +43,11 @@ def daemon(
         from cqctl.runtime.recorder import make_recorder
         from cqctl.runtime.supervisor import Supervisor
 
-        parts = compiled_apart(lambda: Parts(config, driver, standing, latch.parameters(config.parameters)))
+        parts = compiled_apart(lambda: Parts(config, driver, mode_state, latch.parameters(config.parameters)))
         try:
             if start := parts.resume(folder):
                 log.info("Going on from %s updates in %s.", f"{parts.agent.updates:,}", folder)
-            elif standing.selected is Mode.FROZEN:
+            elif mode_state.selected is Mode.FROZEN:
                 log.warning("Nothing is learnt yet: mode frozen will hold the value nearest the safe one.")
             if driver.simulated:  # its plant may need compiling, and no hardware minds a second try
                 compiled_apart(driver.attach)
@@ -64,10 +64,10 @@ def daemon(
         yield Supervisor(parts, folder, latch, recorder, reception)
 
 
-def first_standing(latch: Latch, mode: Mode | None) -> Standing:
+def first_mode_state(latch: Latch, mode: Mode | None) -> ModeState:
     """`mode` is this run's; it neither sets a latch nor clears one."""
     selected = Mode(latch.selected) if mode is None or mode in HALTED else mode
-    standing = Standing(selected, selected)
+    mode_state = ModeState(selected, selected)
     if latch.halted == "fault":
-        return standing.after(Event.FAULT, latch.fault or "unknown")
-    return standing.after(Event.STOP) if latch.halted or mode is Mode.SAFE else standing
+        return mode_state.after(Event.FAULT, latch.fault or "unknown")
+    return mode_state.after(Event.STOP) if latch.halted or mode is Mode.SAFE else mode_state

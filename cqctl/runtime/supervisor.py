@@ -14,20 +14,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cqctl.control.modes import HALTED, Event, Mode, Standing
+from cqctl.control.modes import HALTED, Event, Mode, ModeState
 from cqctl.errors import CqctlError
 from cqctl.runtime import commands, realtime
 from cqctl.runtime.child import Child
 from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.exits import ExitRequest, hold_exit_signals
 from cqctl.runtime.extent import Extent
-from cqctl.runtime.keeper import Keeper, Snapshot
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.loop import Loop
 from cqctl.runtime.parts import Parts
 from cqctl.runtime.reception import Reception
 from cqctl.runtime.recorder import Recorder
 from cqctl.runtime.ring import fingerprint
+from cqctl.runtime.state_writer import Snapshot, StateWriter
 from cqctl.runtime.statistics import Statistics, finite
 from cqctl.runtime.systemd import Notifier
 from cqctl.storage.conditions import conditions_of
@@ -51,12 +51,12 @@ class Supervisor:
         self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder, reception: Reception
     ) -> None:
         self.parts, self.recorder, self._reception = parts, recorder, reception
-        self.standing, self.statistics = parts.controller.standing, Statistics(parts.config)
+        self.mode_state, self.statistics = parts.controller.mode_state, Statistics(parts.config)
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         interval = parts.config.checkpoint.interval
-        self._keeper = Keeper(folder, latch, interval, self._revision, self._snapshot)
+        self._state_writer = StateWriter(folder, latch, interval, self._revision, self._snapshot)
         self._notifier, self._draining = Notifier(), threading.Lock()
         self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
         self._outcome: Message | None = None  # the loop's last message
@@ -68,13 +68,13 @@ class Supervisor:
         gc.freeze()  # or a full collection goes through all of Numba, and holds up the pulse for 0.1 s
         stopped, patience = self._reception.close(), self.parts.longest_read + OPEN_TIME
         hold_exit_signals()  # from here on an exit has something to undo
-        self._keeper.claim()
+        self._state_writer.claim()
         self._child = Child(lambda link: self._be_the_loop(link, extent), patience, stopped)
         if stopped:  # even if the loop never gets as far as to say so
-            self._note(self.standing.after(Event.STOP))
+            self._note(self.mode_state.after(Event.STOP))
         exit_request = ExitRequest()
         with contextlib.ExitStack() as stack:
-            self._keeper.start()
+            self._state_writer.start()
             self.recorder.start()
             complaint: str | None = "the supervisor failed"
             try:
@@ -136,10 +136,10 @@ class Supervisor:
                 if message["realtime"]["cpu"] is not None:
                     realtime.keep_off(message["realtime"]["cpu"])
                 self._patience = self.parts.timing.hang + self.parts.longest_read
-                self._notifier.notify(READY=1, STATUS=self.standing.mode)
-                log.info("Mode %s, h = %g s.", self.standing.mode, self.parts.config.loop.h)
+                self._notifier.notify(READY=1, STATUS=self.mode_state.mode)
+                log.info("Mode %s, h = %g s.", self.mode_state.mode, self.parts.config.loop.h)
             case "standing":
-                self._note(Standing(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
+                self._note(ModeState(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
             case "command" if message["command"] == "set":
                 self._note_parameters(message["parameters"])
             case "bad_sample":
@@ -155,20 +155,22 @@ class Supervisor:
         overrides = {
             name: Override(value=v, configured=configured[name]) for name, v in self.parameters.items()
         }
-        self._keeper.remember(
+        self._state_writer.remember(
             overrides={name: to for name, to in overrides.items() if to.value != to.configured}
         )
 
-    def _note(self, standing: Standing) -> None:
-        halted = str(standing.mode) if standing.mode in HALTED else None
-        self._keeper.remember(halted=halted, fault=standing.fault, selected=str(standing.selected))
-        if standing.mode is not self.standing.mode:
-            self._notifier.notify(STATUS=f"fault: {standing.fault}" if standing.fault else standing.mode)
-            if standing.fault:
-                log.error("Fault: %s. The rig gets its safe action until it is armed.", standing.fault)
+    def _note(self, mode_state: ModeState) -> None:
+        halted = str(mode_state.mode) if mode_state.mode in HALTED else None
+        self._state_writer.remember(halted=halted, fault=mode_state.fault, selected=str(mode_state.selected))
+        if mode_state.mode is not self.mode_state.mode:
+            self._notifier.notify(
+                STATUS=f"fault: {mode_state.fault}" if mode_state.fault else mode_state.mode
+            )
+            if mode_state.fault:
+                log.error("Fault: %s. The rig gets its safe action until it is armed.", mode_state.fault)
             else:
-                log.info("Mode %s.", standing.mode)
-        self.standing = standing
+                log.info("Mode %s.", mode_state.mode)
+        self.mode_state = mode_state
 
     def _finish(self, complaint: str | None) -> None:
         """The plant first, then the disk."""
@@ -176,7 +178,7 @@ class Supervisor:
         self._child.kill()
         for message in self._child.messages():
             self._hear(message)
-        is_safe = outcome.get("is_safe") or self.standing.mode is Mode.OBSERVE or self._rescue()
+        is_safe = outcome.get("is_safe") or self.mode_state.mode is Mode.OBSERVE or self._rescue()
         self._is_over = True
         self._notifier.notify(STOPPING=1)
         if is_safe:  # so systemd's own safe action is in no hurry
@@ -189,11 +191,11 @@ class Supervisor:
                 {
                     "kind": "standing",
                     "after": parts.ring.written,
-                    **asdict(self.standing.after(Event.FAULT, cause)),
+                    **asdict(self.mode_state.after(Event.FAULT, cause)),
                 }
             )
         self._drain()
-        self._keeper.finish(save=not parts.is_planning[0])
+        self._state_writer.finish(save=not parts.is_planning[0])
         # A loop that did not end by itself may have been in the middle of an update.
         q = fingerprint(parts.agent.q) if self._outcome and not cause else None
         self.recorder.note(
@@ -236,16 +238,16 @@ class Supervisor:
 
     def status(self) -> dict[str, Any]:
         self._drain()
-        parts, standing, counts = self.parts, self.standing, self.parts.counters.report()
+        parts, mode_state, counts = self.parts, self.mode_state, self.parts.counters.report()
         learning = {
             "recent_cost": self.statistics.recent_cost,
             **{name: finite(value) for name, value in parts.agent.progress().items()},
             "outside_s": counts.pop("outside") * parts.config.loop.h,
         }
         return {
-            "mode": standing.mode,
-            "fault": standing.fault,
-            "selected": standing.selected,
+            "mode": mode_state.mode,
+            "fault": mode_state.fault,
+            "selected": mode_state.selected,
             **counts,
             "updates": parts.agent.updates,
             "learning": learning,
@@ -253,9 +255,9 @@ class Supervisor:
             "parameters": self.parameters,
             "realtime": self._realtime,
             "lost_records": parts.ring.lost + self.recorder.lost,
-            "checkpoint_age": self._keeper.checkpoint_age,
+            "checkpoint_age": self._state_writer.checkpoint_age,
             "storage_error": "; ".join(
-                filter(None, [*self._keeper.errors.copy().values(), self.recorder.error])
+                filter(None, [*self._state_writer.errors.copy().values(), self.recorder.error])
             )
             or None,
             "web": self.web,

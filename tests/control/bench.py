@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
 from cqctl.control.controller import Controller
-from cqctl.control.modes import Mode, Standing
+from cqctl.control.modes import Mode, ModeState
 from cqctl.driver import BadSample, Drop
 from cqctl.learning.agent import Agent
 from tests.tables import tables
@@ -53,7 +53,7 @@ class Bench:
         self.config = validate(tables(**changes), with_driver=False)
         self.agent = WatchedAgent(problem_of(self.config), method_of(self.config))
         self.lessons, self.sent, self.can_reset, self.index = self.agent.lessons, [], can_reset, -1
-        self.controller = Controller(self.config, self.agent, self, Standing(Mode(mode), Mode(mode)))
+        self.controller = Controller(self.config, self.agent, self, ModeState(Mode(mode), Mode(mode)))
         self.controller.begin()
         self.sent.clear()
 
@@ -91,11 +91,11 @@ class Bench:
 
     @property
     def mode(self):
-        return self.controller.standing.mode
+        return self.controller.mode_state.mode
 
     @property
     def fault(self):
-        return self.controller.standing.fault
+        return self.controller.mode_state.fault
 
     @property
     def counts(self):

@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cqctl.analysis.evaluate.examiner import Examiner
+from cqctl.analysis.evaluate.trial_runner import TrialRunner
 from cqctl.analysis.evaluate.trials import Schedule
 from cqctl.analysis.replay import EVALUATION
 from cqctl.config.schema import Config
@@ -18,8 +18,8 @@ from cqctl.control.modes import Mode
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
-from cqctl.runtime.attendant import Finished
 from cqctl.runtime.clock import PlantClock
+from cqctl.runtime.command_handler import Finished
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.start import daemon
 from cqctl.runtime.supervisor import Companion, Supervisor
@@ -38,17 +38,17 @@ def simulate(
         rig = replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
         plant, clock = type(driver)(driver.settings, rig), PlantClock(0, lambda _: None)
         alone, score = replace(schedule, trials=[trial]), scores[number : number + 1]
-        examiner = Examiner(config, agent, plant, alone, score, is_at_start=True)
+        trial_runner = TrialRunner(config, agent, plant, alone, score, is_at_start=True)
         plant.attach()
         plant.open()
         with contextlib.closing(plant), contextlib.suppress(Finished):
-            examiner.begin()
+            trial_runner.begin()
             for index in itertools.count():
-                examiner.act(index, clock.next_sample(plant.read))
-                examiner.learn()
+                trial_runner.act(index, clock.next_sample(plant.read))
+                trial_runner.learn()
         if not score["ticks"][0]:
             raise CqctlError(
-                f"the simulation's trial {trial.pair + 1} ended in a fault: {examiner.standing.fault}."
+                f"the simulation's trial {trial.pair + 1} ended in a fault: {trial_runner.mode_state.fault}."
             )
 
 
@@ -70,10 +70,10 @@ def run_on_rig(
         )
     with daemon(config, driver, folder, Mode.FROZEN, arm) as supervisor:
         parts = supervisor.parts
-        parts.controller = Examiner(config, parts.agent, driver, schedule, scores, parts.counters)
+        parts.controller = TrialRunner(config, parts.agent, driver, schedule, scores, parts.counters)
         # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
-        standing = replace(supervisor.standing, selected=Mode(latch.selected))
-        supervisor.standing = parts.controller.standing = standing
+        mode_state = replace(supervisor.mode_state, selected=Mode(latch.selected))
+        supervisor.mode_state = parts.controller.mode_state = mode_state
         keep_config(folder, config)
         _record_trials(supervisor, schedule, scores)
         return supervisor.run(Extent(), companions)

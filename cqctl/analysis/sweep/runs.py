@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cqctl.analysis.evaluate.examiner import score_type
 from cqctl.analysis.evaluate.places import simulate
 from cqctl.analysis.evaluate.summary import charged
+from cqctl.analysis.evaluate.trial_runner import score_type
 from cqctl.analysis.evaluate.trials import Case, Schedule, Trial, trial_ticks
 from cqctl.config.drivers import make_driver
 from cqctl.config.problem import method_of, problem_of
@@ -61,8 +61,8 @@ def learning_curve(job: Job) -> Curve:
                 for index in range(first, mark):
                     controller.act(index, clock.next_sample(driver.read))
                     controller.learn()
-                    if controller.standing.mode is Mode.FAULT:
-                        return Curve(points, f"at tick {index}: {controller.standing.fault}")
+                    if controller.mode_state.mode is Mode.FAULT:
+                        return Curve(points, f"at tick {index}: {controller.mode_state.fault}")
                     clock.plan(agent.plan)
                 points.append(Point(mark, mark * loop.h, *_score(config, agent, examined, job.trials)))
     except CqctlError as error:

@@ -10,7 +10,7 @@ from cqctl.analysis.train.pacing import AFRESH, REBOOTED, ticks
 from cqctl.analysis.train.rows import HALTED, TIME, Log, Tally
 from cqctl.analysis.train.survey import Survey
 from cqctl.control.controller import Controller, NoOutputs
-from cqctl.control.modes import Mode, Standing
+from cqctl.control.modes import Mode, ModeState
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 
@@ -22,7 +22,7 @@ class Observer:
         loop = log.config.loop.model_copy(update={"time_field": TIME, "time_scale": 1.0})
         config, self._log, self._tally = log.config.model_copy(update={"loop": loop}), log, tally
         self._controller = Controller(
-            config, agent, NoOutputs(), Standing(Mode.OBSERVE, Mode.OBSERVE), parameters
+            config, agent, NoOutputs(), ModeState(Mode.OBSERVE, Mode.OBSERVE), parameters
         )
         self._delay = max(round(action.delay / loop.h) for action in config.action.values())
         self._stuck: tuple[int, float] | None = None  # a sensor's slot, and the value that it is stuck at
@@ -53,7 +53,7 @@ class Observer:
                 known_from = index + self._delay  # until then, actions from before the gap are in force
                 if advance <= AFRESH or is_idle:
                     self._cut(counters=advance == REBOOTED)
-            was_faulty = controller.standing.fault is not None
+            was_faulty = controller.mode_state.fault is not None
             controller.act(index, sample, index < known_from)
             is_over = values[success] > 0 or values[failure] > 0
             may_be_reset, was_over = was_over and not is_over, is_over and not controller.episodes.jumps
@@ -66,7 +66,7 @@ class Observer:
                 tally.drop(controller.bad.reason, self._log.where(place), controller.bad.detail, rows)
             elif was_faulty:
                 reason = "stuck" if self._stuck else "tripped"
-                tally.drop(reason, self._log.where(place), str(controller.standing.fault), rows)
+                tally.drop(reason, self._log.where(place), str(controller.mode_state.fault), rows)
             else:
                 tally.used += rows
                 states += state
@@ -75,7 +75,7 @@ class Observer:
                     intake.attend()
                     if len(actions) >= SURVEYED:
                         pass_on()
-            if controller.standing.fault is not None:
+            if controller.mode_state.fault is not None:
                 self._arm()
         pass_on()
         intake.attend()
@@ -88,7 +88,7 @@ class Observer:
         """As the rig's owner would, once the cause has gone."""
         controller, signals = self._controller, self._controller.signals
         for name in self._log.config.signal:
-            if not self._stuck and str(controller.standing.fault).startswith(f"signal.{name} is stuck"):
+            if not self._stuck and str(controller.mode_state.fault).startswith(f"signal.{name} is stuck"):
                 self._stuck = signals.slots[name], signals.values[signals.slots[name]]
         if self._stuck and (controller.bad or signals.values[self._stuck[0]] == self._stuck[1]):
             return

@@ -18,7 +18,7 @@ async function ask(path, options = {}, patience = PATIENCE) {
   return { ...(await response.json()), code: response.status };
 }
 
-function showStanding({ mode, fault, selected, storage_error }) {
+function showModeState({ mode, fault, selected, storage_error }) {
   const cure = `The rig gets its safe action until \`cqctl arm\` resumes mode ${selected}.`;
   showMode(mode, WHO_ACTS[mode] ?? `${fault?.replace(/\.$/, "") ?? "Stopped"}. ${cure}`);
   say("storage", storage_error ? `Storage: ${storage_error}.` : "", { hide: true });
@@ -41,7 +41,7 @@ byId("stop").onclick = async () => {
     PATIENCE + 1000 * data.rig.h,
   );
   const answer = await request.catch(() => ({ description: "the daemon does not answer." }));
-  if (answer.code === 200) showStanding(answer);
+  if (answer.code === 200) showModeState(answer);
   else
     say(
       "unconfirmed",
@@ -63,7 +63,7 @@ async function refresh() {
   if (view.code === 400 || (view.run && view.run !== data.run)) return location.reload();
   showPresence(view.code === 200);
   if (view.code !== 200) return;
-  showStanding(view.status);
+  showModeState(view.status);
   ({ signals } = view.status);
   if (!draws) return;
   const began = performance.now();

@@ -9,13 +9,13 @@ from typing import cast
 from cqctl.config.names import Names
 from cqctl.config.schema import Config, Episode, Limits
 from cqctl.control.controller import Controller, NoOutputs
-from cqctl.control.modes import Mode, Standing
+from cqctl.control.modes import Mode, ModeState
 from cqctl.learning.agent import Agent
 
-FROZEN = Standing(Mode.FROZEN, Mode.FROZEN)
+FROZEN = ModeState(Mode.FROZEN, Mode.FROZEN)
 
 
-class Understudy:
+class CacheWarmer:
     """It has its own signals, guard and counts, and no driver. It only reads the policy and the sample."""
 
     def __init__(self, config: Config, real: Controller) -> None:
@@ -37,5 +37,5 @@ class Understudy:
         own, values = self._own, self._real.signals.values
         own.act(self._index, {field: values[slot] for field, slot in self._slots})
         self._index += 1
-        if own.standing.fault:  # a sample that repeats may look like a stuck sensor
+        if own.mode_state.fault:  # a sample that repeats may look like a stuck sensor
             own.arm()

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 Snapshot = tuple[Conditions, dict[str, NDArray[Any]]]
 
 
-class Keeper:
+class StateWriter:
     def __init__(
         self,
         folder: Path,

@@ -12,12 +12,12 @@ from cqctl.config.schema import Config
 from cqctl.control.baseline import make_baseline
 from cqctl.control.controller import Controller, Outputs
 from cqctl.control.counters import Count, Counters
-from cqctl.control.modes import HALTED, Mode, Standing
+from cqctl.control.modes import HALTED, Mode, ModeState
 from cqctl.driver import BadSample, Sample
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import End
-from cqctl.runtime.attendant import Finished
+from cqctl.runtime.command_handler import Finished
 
 
 def score_type(config: Config) -> np.dtype[Any]:
@@ -58,7 +58,7 @@ class _Sums:
             self.travel[index] += abs(value - before[index])
 
 
-class Examiner(Controller):
+class TrialRunner(Controller):
     """It stays in mode frozen, whoever drives, so nothing is learnt. `learn` raises Finished at the end.
 
     Each trial is an episode, so the way to the next start is the config's: the driver's reset, or the
@@ -76,8 +76,8 @@ class Examiner(Controller):
         is_at_start: bool = False,
     ) -> None:
         config = config.model_copy(update={"episode": config.episode.model_copy(update={"time_limit": None})})
-        standing, first = Standing(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].case
-        super().__init__(config, agent, outputs, standing, first.parameters, counters)
+        mode_state, first = ModeState(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].case
+        super().__init__(config, agent, outputs, mode_state, first.parameters, counters)
         self._schedule, self._scores, self._number = schedule, scores, 0
         self._sums: _Sums | None = None  # while a trial runs
         self._before = self.action
@@ -122,8 +122,8 @@ class Examiner(Controller):
     def learn(self) -> None:
         super().learn()
         has_ended = self._counts[Count.EPISODES] > self._episodes_seen
-        self._episodes_seen, is_halted = self._counts[Count.EPISODES], self.standing.mode in HALTED
-        has_tripped = self.standing.mode is Mode.FAULT and abs(self.signals.values[self._trip]) > 0
+        self._episodes_seen, is_halted = self._counts[Count.EPISODES], self.mode_state.mode in HALTED
+        has_tripped = self.mode_state.mode is Mode.FAULT and abs(self.signals.values[self._trip]) > 0
         if sums := self._sums:
             if self._index > self._began:
                 sums.add_cost(self.transitions.cost_rate)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from time import monotonic
 
 from cqctl.control.counters import REASONS, Count
-from cqctl.control.modes import Mode, Standing
+from cqctl.control.modes import Mode, ModeState
 from cqctl.driver import BadSample, Drop
 from cqctl.errors import CqctlError
 from cqctl.runtime.exits import ExitRequest
@@ -21,7 +21,7 @@ class Finished(Exception):
     """A clean exit was asked for, or the supervisor has gone."""
 
 
-class Attendant:
+class CommandHandler:
     def __init__(self, parts: Parts, link: Link) -> None:
         self._parts, self._link, self._controller = parts, link, parts.controller
         self._exit = ExitRequest()
@@ -61,7 +61,7 @@ class Attendant:
         self._is_watched = self._parts.supervisor_pulse.silence(now) <= hang
         if not self._is_watched:
             self.is_paused = False
-            if self._controller.standing.mode is not Mode.FAULT:
+            if self._controller.mode_state.mode is not Mode.FAULT:
                 self.fault(f"the supervisor hung for over limits.hang_time = {hang:g} s")
 
     def report(self) -> None:
@@ -84,9 +84,9 @@ class Attendant:
         self._controller.obey(order)
         self.report()
 
-    def _tell(self, standing: Standing) -> None:
+    def _tell(self, mode_state: ModeState) -> None:
         after = self._parts.ring.written + self._controller.in_tick
-        self._link.send("standing", after=after, **asdict(standing))
+        self._link.send("standing", after=after, **asdict(mode_state))
 
     def _obey(self, message: Message) -> None:
         kind, number, refusal = message.pop("kind"), message.pop("id", None), None

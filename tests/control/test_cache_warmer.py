@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from cqctl.control.understudy import Understudy
+from cqctl.control.cache_warmer import CacheWarmer
 from tests.control.bench import SILENCE, Bench
 
 RIG = {
@@ -18,11 +18,11 @@ RIG = {
 
 def run(rehearsals):
     bench = Bench(**RIG)
-    understudy, signals = Understudy(bench.config, bench.controller), []
+    cache_warmer, signals = CacheWarmer(bench.config, bench.controller), []
     for tick in range(300):
         bench.tick(SILENCE if tick % 50 == 7 else {"x": math.sin(tick / 9)})
         for _ in range(rehearsals):
-            understudy.rehearse()
+            cache_warmer.rehearse()
         signals.append(bench.controller.signals.values.tolist())
     return bench, signals
 
