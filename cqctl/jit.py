@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 PR_SET_PDEATHSIG = 1
 PACKAGE = Path(__file__).parent
 # Numba misses an edit in a callee's file. A kernel may call into these, its own folder and its imports'.
-CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning", PACKAGE / "learning" / "adaptive")
+CALLEE_FOLDERS = (PACKAGE / "formulas", PACKAGE / "learning")
 
 
 def kernel(function: Function) -> Function:
@@ -92,7 +92,8 @@ def _stamp(function: Callable[..., Any]) -> list[bytes]:
 
 @functools.cache
 def _digest(place: Path) -> bytes:
-    paths = sorted(place.glob("*.py")) if place.is_dir() else [place]
+    pattern = "**/*.py" if place in CALLEE_FOLDERS else "*.py"
+    paths = sorted(place.glob(pattern)) if place.is_dir() else [place]
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
 
 
