@@ -64,6 +64,8 @@ class Controller:
             False  # the cost or a setpoint has changed, and planning has not rested since
         )
         self.on_change: Callable[[ModeState], None] = lambda mode_state: None
+        # Asked each tick, if set, in place of the mode: FROZEN is the policy, BASELINE itself, SAFE nobody.
+        self.in_charge: Callable[[], Mode] | None = None
         self._config, self._outputs, self._counts = config, outputs, self.counters.values
         self._h, self._hold = config.loop.h, config.loop.hold
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
@@ -87,6 +89,10 @@ class Controller:
         if not (done := self.agent.plan()):
             self.has_new_objective = False
         return done
+
+    def hand_over(self) -> None:
+        """Whoever is in charge next decides at once, and a baseline has no integral from before."""
+        self._baseline, self._next_decision = make_baseline(self._config, self.signals), 0
 
     def begin(self) -> None:
         """Once, before the first tick."""
@@ -188,6 +194,8 @@ class Controller:
 
     def _want(self, mode: Mode) -> tuple[float, ...]:
         """What whoever is in charge asks of the guard, when no reset or recovery is under way."""
+        if self.in_charge and (mode := self.in_charge()) is Mode.SAFE:
+            return self.guard.safe
         if mode is BASELINE:
             self._wanted = self._baseline.want(self._time, self.action)
         elif self._index >= self._next_decision:

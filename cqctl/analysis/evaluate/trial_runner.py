@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.evaluate.trials import Schedule
 from cqctl.config.schema import Config
-from cqctl.control.baseline import make_baseline
 from cqctl.control.controller import Controller, Outputs
 from cqctl.control.counters import Count, Counters
 from cqctl.control.modes import HALTED, Mode, ModeState
@@ -78,10 +77,12 @@ class TrialRunner(Controller):
         config = config.model_copy(update={"episode": config.episode.model_copy(update={"time_limit": None})})
         mode_state, first = ModeState(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].case
         super().__init__(config, agent, outputs, mode_state, first.parameters, counters)
+        self.in_charge = self._who_drives
+        self._period, self._can_settle = config.loop.h, bool(config.episode.settled)
         self._schedule, self._scores, self._number = schedule, scores, 0
         self._sums: _Sums | None = None  # while a trial runs
         self._before = self.action
-        self._began = self._episodes_seen = self._switches = 0
+        self._tick = self._began = self._episodes_seen = self._switches = 0
         self._is_terminated = False
         # Ticks at which the next trial may begin, and at which the episode is cut short.
         self._start_at, self._end_at = (0.0, math.inf) if is_at_start else (math.inf, 0.0)
@@ -97,35 +98,35 @@ class TrialRunner(Controller):
         super().obey(order)
 
     def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
-        self._before = self.action
+        self._tick, self._before = index, self.action
         self._is_terminated = not isinstance(sample, BadSample) and bool(sample.get("terminated"))
         if index >= self._end_at:
             self.episodes.cut_short()
         super().act(index, sample, late)
 
-    def _want(self, mode: Mode) -> tuple[float, ...]:
-        if self._sums is None and self._index >= self._start_at and self.signals.complete:
+    def _who_drives(self) -> Mode:
+        if self._sums is None and self._tick >= self._start_at and self.signals.complete:
             self._begin_trial()
-        if self._sums is None or self._index >= self._end_at:
-            return self.guard.safe
-        return super()._want(Mode.FROZEN if self._schedule.trials[self._number].is_policy else Mode.BASELINE)
+        if self._sums is None or self._tick >= self._end_at:
+            return Mode.SAFE
+        return Mode.FROZEN if self._schedule.trials[self._number].is_policy else Mode.BASELINE
 
     def _begin_trial(self) -> None:
-        self._sums, self._began = _Sums(len(self.action)), self._index
-        self._end_at, self._next_decision = self._index + self._schedule.ticks, 0
-        self._baseline = make_baseline(self._config, self.signals)  # with no integral from earlier trials
-        self._episodes_seen = self._counts[Count.EPISODES]
+        self._sums, self._began = _Sums(len(self.action)), self._tick
+        self._end_at = self._tick + self._schedule.ticks
+        self.hand_over()
+        self._episodes_seen = self.counters.values[Count.EPISODES]
         score = self._scores[self._number]
-        score["begun"], score["start"] = self._counts[Count.TICKS] + 1, self.signals.state
-        score["switches"], score["recoveries"] = -self.guard.switches, -self._counts[Count.RECOVERIES]
+        score["begun"], score["start"] = self.counters.values[Count.TICKS] + 1, self.signals.state
+        score["switches"], score["recoveries"] = -self.guard.switches, -self.counters.values[Count.RECOVERIES]
 
     def learn(self) -> None:
         super().learn()
-        has_ended = self._counts[Count.EPISODES] > self._episodes_seen
-        self._episodes_seen, is_halted = self._counts[Count.EPISODES], self.mode_state.mode in HALTED
-        has_tripped = self.mode_state.mode is Mode.FAULT and abs(self.signals.values[self._trip]) > 0
+        has_ended = self.counters.values[Count.EPISODES] > self._episodes_seen
+        self._episodes_seen, is_halted = self.counters.values[Count.EPISODES], self.mode_state.mode in HALTED
+        has_tripped = self.mode_state.mode is Mode.FAULT and abs(self._value("limits.trip")) > 0
         if sums := self._sums:
-            if self._index > self._began:
+            if self._tick > self._began:
                 sums.add_cost(self.transitions.cost_rate)
             if has_ended or has_tripped:
                 self._end_trial(sums, has_tripped)
@@ -144,25 +145,27 @@ class TrialRunner(Controller):
         score["lowest"], score["highest"] = sums.lowest, sums.highest
         score["end"], score["trips"] = End.FAILURE if has_tripped else self._true_end(), has_tripped
         score["switches"] += self._switches
-        score["recoveries"] += self._counts[Count.RECOVERIES]
+        score["recoveries"] += self.counters.values[Count.RECOVERIES]
         score["effort"], score["travel"] = np.divide(sums.effort, sums.ticks), sums.travel
-        score["ticks"] = self._index - self._began
+        score["ticks"] = self._tick - self._began
         self._sums, self._number = None, self._number + 1
 
     def _true_end(self) -> End:
         """To the learner limits.recover is a failure. Here it is counted as what it is."""
-        values, slot = self.signals.values, self.signals.slot
-        is_recovery = values[slot("limits.recover")] and not values[slot("episode.failure")]
+        is_recovery = self._value("limits.recover") and not self._value("episode.failure")
         return End.NONE if is_recovery and not self._is_terminated else self.episodes.end
+
+    def _value(self, condition: str) -> float:
+        return self.signals.values[self.signals.slot(condition)]
 
     def _lead_in(self) -> None:
         schedule, case = self._schedule, self._schedule.trials[self._number].case
         if schedule.rest is not None:
-            rest = schedule.rest / self._h
+            rest = schedule.rest / self._period
         else:
-            has_own_way = self.episodes.jumps or self._config.episode.settled
+            has_own_way = self.episodes.jumps or self._can_settle
             rest = 0 if has_own_way else schedule.ticks
-        self._start_at, self._end_at = self._index + rest, math.inf
+        self._start_at, self._end_at = self._tick + rest, math.inf
         if case.parameters != self.parameters:
             self.set_parameters(case.parameters)
             self.agent.q[...] = case.q
