@@ -14,9 +14,9 @@ import numpy as np
 
 import cqctl
 from cqctl.config.reader import read_config
-from tests.daemon.process import CQCTL
-from tests.monitor.recordings import record
-from tests.tables import toml
+from tests.support.process import CQCTL
+from tests.support.recordings import record
+from tests.support.tables import toml
 
 # States, actions, nodes along each axis if not the default, and recorded ticks.
 SIZES = [(1, 2, None, 10**3), (2, 5, 1415, 10**5), (4, 25, 25, 10**5), (6, 2, 13, 10**6), (2, 5, None, 10**7)]

@@ -13,8 +13,8 @@ from pathlib import Path
 from benchmarks import cascade
 from cqctl.storage import segments
 from cqctl.storage.recording import SEGMENTS, recordings
-from tests.tables import merged, toml
-from tests.workbench import preset
+from tests.support.tables import merged, toml
+from tests.support.workbench import preset
 
 # States, actions, and values of Q where the grid is not the default.
 GRIDS = [(1, 2), (2, 25), (3, 3), (4, 9), (6, 2), (2, 5, 10**7), (6, 10, 10**7)]

@@ -9,8 +9,8 @@ import numpy as np
 import cqctl
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
-from tests.export.compiled import Compiled
-from tests.workbench import Workbench, pendulum_log, preset
+from tests.support.compiled import Compiled
+from tests.support.workbench import Workbench, pendulum_log, preset
 
 TIMER = r"""
 #include <stdio.h>

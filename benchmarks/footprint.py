@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks.monitor import cpu_seconds, megabytes
 from benchmarks.tick import preset_rig, seconds_for
-from tests.daemon.devices import PtyDevice
-from tests.daemon.process import cqctl
+from tests.support.devices import PtyDevice
+from tests.support.process import cqctl
 
 LEARNING_TIME, SECONDS = 600, 20  # s of plant time before the measurement; s that it takes
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.tick import NO_RIGHTS, preset_rig
-from tests.daemon.plants import Integrator
-from tests.daemon.process import Rig
-from tests.monitor.browser import chromium
-from tests.tables import merged
+from tests.support.browser import chromium
+from tests.support.drivers import Integrator
+from tests.support.process import Rig
+from tests.support.tables import merged
 
 ROUNDS, SECONDS, PAGES = 5, 4, 5
 

@@ -19,7 +19,7 @@ import scipy.signal  # noqa: F401
 import cqctl
 from cqctl.config.reader import validate
 from cqctl.control.signals import Signals
-from tests.tables import tables
+from tests.support.tables import tables
 
 MODULES = ["cqctl.control.guard", "cqctl.control.health", "cqctl.control.modes", "cqctl.control.episodes"]
 SWAPS = {

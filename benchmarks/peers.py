@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.peers_learners import LEARNERS, Policy
-from benchmarks.tasks import TASKS
+from cqctl_sim.testbed.gym_tasks import TASKS
 
 RESULTS = Path(__file__).with_name("results") / "peers"
 PASSES = 2  # a run stops once this many scores have reached the threshold

@@ -17,8 +17,8 @@ from cqctl.config.drivers import make_driver
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
 from cqctl.learning.agent import Agent
-from tests.tables import merged, toml
-from tests.workbench import preset
+from tests.support.tables import merged, toml
+from tests.support.workbench import preset
 
 SENSOR = {"noise": {"temperature": 0.1}, "resolution": {"temperature": 0.32}}
 SCENARIOS = {

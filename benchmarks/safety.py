@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from cqctl.runtime.control_socket import ask
-from tests.daemon.devices import ALWAYS_ON, POISON, SAFE, PtyDevice, PushingDevice
-from tests.daemon.process import Rig, until
+from tests.support.devices import ALWAYS_ON, POISON, SAFE, PtyDevice, PushingDevice
+from tests.support.process import Rig, until
 
 H = 0.01
 REPEATS = 3

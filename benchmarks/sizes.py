@@ -16,8 +16,8 @@ from benchmarks.monitor import megabytes
 from benchmarks.tick import NO_RIGHTS, seconds_for
 from cqctl.driver import Driver
 from cqctl.storage.checkpoint import load_checkpoint
-from tests.daemon.process import Rig
-from tests.tables import toml
+from tests.support.process import Rig
+from tests.support.tables import toml
 
 SECONDS = 5
 # States, actions, and nodes along each state if not the default.

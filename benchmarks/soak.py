@@ -20,8 +20,8 @@ from pathlib import Path
 
 from cqctl.errors import CqctlError
 from cqctl.runtime.control_socket import ask
-from tests.daemon.devices import SAFE, PtyDevice
-from tests.daemon.process import Rig
+from tests.support.devices import SAFE, PtyDevice
+from tests.support.process import Rig
 
 VALUES = (-1.0, 0.0, 1.0)
 CYCLE = 60  # s: the link drops and the rig trips once in each, and the disk is full in every other

@@ -20,8 +20,8 @@ from cqctl.config import catalogue
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config, read_tables
 from cqctl.storage.recording import recordings
-from tests.daemon.process import Rig
-from tests.tables import merged, toml
+from tests.support.process import Rig
+from tests.support.tables import merged, toml
 
 SECONDS = 8
 NO_RIGHTS = ("prlimit", "--rtprio=0", "--nice=0", "setpriv", "--bounding-set=-sys_nice,-ipc_lock")

@@ -14,8 +14,8 @@ from cqctl.config.drivers import resolve
 from cqctl.config.reader import validate
 from cqctl.formulas import syntax
 from docs import config_reference
-from tests.daemon.process import cqctl
-from tests.tables import merged, tables
+from tests.support.process import cqctl
+from tests.support.tables import merged, tables
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)

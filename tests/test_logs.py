@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.daemon.process import CQCTL
+from tests.support.process import CQCTL
 
 
 @pytest.mark.parametrize("is_journal", [True, False])

@@ -5,7 +5,7 @@ import pytest
 
 import cqctl
 from cqctl.errors import CqctlError
-from tests.tables import tables
+from tests.support.tables import tables
 
 
 @pytest.fixture(scope="module")

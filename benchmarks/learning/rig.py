@@ -13,7 +13,7 @@ from cqctl.control.modes import Mode
 from cqctl.learning.agent import Agent
 from cqctl.learning.policy import Policy
 from cqctl.runtime.clock import PlantClock
-from tests.tables import merged
+from tests.support.tables import merged
 
 
 def tables_of(name, **changes):

@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.learning.plants import ODES
 from benchmarks.learning.reference import true_policy
 from benchmarks.learning.rig import tables_of
-from benchmarks.tasks import TASKS
 from cqctl.learning.discount import cost_weights
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
-from tests.tables import merged
+from cqctl_sim.testbed.gym_tasks import TASKS
+from tests.support.tables import merged
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.learning.report import RESULTS
 from benchmarks.tick import preset_rig
 from cqctl_sim.scores import UPRIGHT
-from tests.daemon.process import CQCTL
+from tests.support.process import CQCTL
 
 H = 0.005  # s
 LEARNING, TRYING, HELD = 15, 8, 3  # s

@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.links.codecs import codecs
 from benchmarks.links.exchange import dialogues, exchange
 from benchmarks.links.served import commands, highest, rates
-from tests.daemon.process import Rig
-from tests.rigs.tclab_model import errors_after
+from tests.support.process import Rig
+from tests.support.tclab_model import errors_after
 
 
 def tclab(folder):

@@ -16,7 +16,7 @@ from cqctl.driver import BadSample
 from cqctl_drivers.codecs.native import pairs, seal
 from cqctl_drivers.serial_driver import SerialDriver
 from cqctl_drivers.zmq_driver import ZmqDriver
-from tests.rigs.standins import ZmqPeer, good_sample, make_rig, opened
+from tests.support.standins import ZmqPeer, good_sample, make_rig, opened
 
 ROUNDS, EXCHANGES = 15, 500
 SIZES = ((1, 1), (12, 3), (100, 6))  # fields, actions

@@ -14,8 +14,8 @@ from benchmarks.links.exchange import in_background
 from benchmarks.pacers import empty_loop, placed
 from cqctl.runtime.clock import READ_SHARE
 from cqctl_sim.serve_links import take_a_processor
-from tests.daemon.process import CQCTL, Rig
-from tests.rigs.standins import running
+from tests.support.process import CQCTL, Rig
+from tests.support.standins import running
 
 RATE, ROUNDS, SECONDS = 2000, 3, 4  # Hz
 HIGHER = (4000, 6000, 8000)  # Hz

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.daemon.process import cqctl
+from tests.support.process import cqctl
 
 
 @pytest.mark.parametrize("words", ["--help", "init heater", "check ../rig.toml", "status ../rig.toml"])

@@ -7,7 +7,7 @@ from cqctl.config.reader import read_config, validate
 from cqctl.errors import ConfigError
 from cqctl.formulas import syntax
 from cqctl.formulas.machine import Program
-from tests.tables import tables, toml
+from tests.support.tables import tables, toml
 
 SIM = {"kind": "sim", "plant": "oscillator"}
 

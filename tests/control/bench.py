@@ -8,7 +8,7 @@ from cqctl.control.controller import Controller
 from cqctl.control.modes import Mode, ModeState
 from cqctl.driver import BadSample, Drop
 from cqctl.learning.agent import Agent
-from tests.tables import tables
+from tests.support.tables import tables
 
 SILENCE = BadSample(Drop.SILENT)
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.process import Rig
+from tests.support.process import Rig
 
 
 @pytest.fixture

@@ -15,12 +15,12 @@ import cqctl as package
 from cqctl.learning.counters import COUNTERS
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.recording import recordings
-from tests.daemon.plants import DRIVER
-from tests.daemon.process import CQCTL, Rig, cqctl, until
+from tests.support.drivers import DRIVER
+from tests.support.process import CQCTL, Rig, cqctl, until
 
 STEPPING_BACK = """
 import itertools, time
-from tests.daemon.plants import Integrator
+from tests.support.drivers import Integrator
 real, hours = time.time, itertools.count()
 time.time = lambda: real() - 3600 * next(hours)
 time.time_ns = lambda: int(time.time() * 1e9)
@@ -64,7 +64,7 @@ def test_check_warns_of_hardware_with_no_trip(rig):
 
 
 def test_a_driver_beside_the_config_is_found_and_its_prints_stay_out_of_the_json(rig, tmp_path):
-    source = "from tests.daemon.plants import Integrator\nclass Mine(Integrator):\n"
+    source = "from tests.support.drivers import Integrator\nclass Mine(Integrator):\n"
     source += "    def open(self): print('hello', flush=True)\n"
     (tmp_path / "my_driver.py").write_text(source)
     assert rig.configure(driver={"kind": "my_driver:Mine"})("run", "--steps", 3)["ticks"] == 3
@@ -188,14 +188,14 @@ def test_a_short_stall_is_no_fault_and_no_burst(rig):
 
 
 def test_a_run_needs_neither_pidfd_open_nor_a_parent_that_heeds_its_children(rig, tmp_path):
-    source = "import os, signal\nfrom tests.daemon.plants import Integrator\n"
+    source = "import os, signal\nfrom tests.support.drivers import Integrator\n"
     source += "vars(os).pop('pidfd_open', None)\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
     (tmp_path / "sparse.py").write_text(source)
     assert rig.configure(driver={"kind": "sparse:Integrator"})("run", "--steps", 3)["ticks"] == 3
 
 
 def test_a_slow_start_is_no_hang(rig):
-    rig.configure(driver={"kind": "tests.daemon.plants:SlowToOpen"}, limits={"hang_time": 2})
+    rig.configure(driver={"kind": "tests.support.drivers:SlowToOpen"}, limits={"hang_time": 2})
     rig.start(ticks=1, under=["taskset", "-c", str(min(os.sched_getaffinity(0)))])
     assert rig.status()["fault"] is None
 
@@ -254,7 +254,7 @@ def test_a_setpoint_that_was_set_while_stopped_is_planned_for_after_a_restart(ri
 
 @pytest.mark.parametrize("is_broken_off", [False, True])
 def test_a_stop_during_the_start_holds(rig, tmp_path, is_broken_off):
-    rig.configure(driver={"kind": "tests.daemon.plants:Booting"})
+    rig.configure(driver={"kind": "tests.support.drivers:Booting"})
     with subprocess.Popen(
         [CQCTL, "run", rig.config, "--arm", "--steps", "5", "--json"], cwd=tmp_path, stdout=subprocess.PIPE
     ) as process:

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from cqctl.storage.checkpoint import load_checkpoint
-from tests.daemon.plants import DRIVER
-from tests.daemon.process import CQCTL, until
+from tests.support.drivers import DRIVER
+from tests.support.process import CQCTL, until
 
 OFTEN = {"driver": DRIVER, "checkpoint": {"interval": 0.02}}
 

@@ -12,12 +12,12 @@ from cqctl.analysis.export.recording import write_csv
 from cqctl.runtime.control_socket import ask
 from cqctl.storage import segments
 from cqctl.storage.recording import recordings
-from tests.daemon.plants import DRIVER
-from tests.daemon.process import until
+from tests.support.drivers import DRIVER
+from tests.support.process import until
 
 FAST = {"driver": DRIVER, "loop": {"clock": "plant"}}
 UNRULY = {
-    "driver": {"kind": "tests.daemon.plants:Unruly"},
+    "driver": {"kind": "tests.support.drivers:Unruly"},
     "loop": {"h": 0.002, "hold": 2},
     "parameters": {"goal": 0},
     "signal": {"x": {"valid": [-5, 5]}, "speed": {"derivative_of": "x"}},

@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
-from tests.daemon.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
-from tests.daemon.process import until
-from tests.tables import merged
+from tests.support.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
+from tests.support.process import until
+from tests.support.tables import merged
 
 CLEAN = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
 

@@ -11,8 +11,8 @@ import pytest
 
 import cqctl as package
 from cqctl.runtime.systemd import Notifier
-from tests.daemon.plants import DRIVER
-from tests.daemon.process import cqctl
+from tests.support.drivers import DRIVER
+from tests.support.process import cqctl
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 BREAK_US = (

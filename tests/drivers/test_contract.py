@@ -16,7 +16,16 @@ from cqctl.config.drivers import resolve
 from cqctl.driver import BadSample
 from cqctl.errors import ConfigError
 from cqctl_drivers.codecs.native import seal, unseal
-from tests.rigs.standins import PATIENCE, Asker, SerialDevice, ZmqPeer, good_sample, make_rig, read, wait_for
+from tests.support.standins import (
+    PATIENCE,
+    Asker,
+    SerialDevice,
+    ZmqPeer,
+    good_sample,
+    make_rig,
+    read,
+    wait_for,
+)
 
 SAFE = 0.25  # not zero, so that a driver cannot be right by accident
 

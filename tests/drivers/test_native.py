@@ -15,8 +15,17 @@ from cqctl_drivers.zmq_driver import ZmqDriver
 from cqctl_sim.serve import ServedPlant
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
-from tests.daemon.process import CQCTL, Rig
-from tests.rigs.standins import SerialDevice, ZmqPeer, good_sample, make_rig, opened, read, running, wait_for
+from tests.support.process import CQCTL, Rig
+from tests.support.standins import (
+    SerialDevice,
+    ZmqPeer,
+    good_sample,
+    make_rig,
+    opened,
+    read,
+    running,
+    wait_for,
+)
 
 ROOT = Path(__file__).parents[2]
 WALL = make_rig(["element"], {"power": 0.0})

@@ -15,7 +15,7 @@ from cqctl.driver import BadSample, Drop
 from cqctl.errors import DriverError
 from cqctl_drivers.links import serial_backlog, serial_link, serial_port
 from cqctl_drivers.serial_driver import SerialDriver
-from tests.rigs.standins import SerialDevice, good_sample, make_rig, opened, read, reason, wait_for
+from tests.support.standins import SerialDevice, good_sample, make_rig, opened, read, reason, wait_for
 
 STREAM = {"codec": "text", "fields": ["n", "x"], "action": "U {u}"}
 POLLED = {"codec": "text", "poll": [{"send": "T1", "fields": ["x"]}], "action": "Q1 {u}", "reply": "ack"}

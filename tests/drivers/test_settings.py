@@ -6,7 +6,7 @@ import pytest
 
 from cqctl.config.drivers import resolve
 from cqctl.errors import ConfigError
-from tests.rigs.standins import make_rig
+from tests.support.standins import make_rig
 
 SERIAL = {"kind": "serial", "port": "unopened"}
 TEXT = SERIAL | {"codec": "text", "fields": ["x"], "action": "U {u}"}

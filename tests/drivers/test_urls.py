@@ -14,7 +14,7 @@ from serial.rfc2217 import PortManager
 from cqctl.driver import Drop
 from cqctl.errors import DriverError
 from cqctl_drivers.serial_driver import SerialDriver
-from tests.rigs.standins import good_sample, make_rig, opened, read, reason, wait_for
+from tests.support.standins import good_sample, make_rig, opened, read, reason, wait_for
 
 KEYS = {"codec": "text", "action": "{u}", "reply": "state", "on_stop": "X"}
 

@@ -16,7 +16,7 @@ import zmq.auth
 from cqctl.driver import BadSample, Drop
 from cqctl.errors import DriverError
 from cqctl_drivers.zmq_driver import ZmqDriver
-from tests.rigs.standins import Asker, ZmqPeer, good_sample, make_rig, opened, read, reason, wait_for
+from tests.support.standins import Asker, ZmqPeer, good_sample, make_rig, opened, read, reason, wait_for
 
 LOCKSTEP = make_rig(clock="plant")
 

@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 
-from tests.daemon.devices import SAFE, PtyDevice
-from tests.daemon.process import CQCTL, PATIENCE, TOLERANT, cqctl, until
-from tests.tables import merged, tables
-from tests.workbench import Workbench
+from tests.support.devices import SAFE, PtyDevice
+from tests.support.process import CQCTL, PATIENCE, TOLERANT, cqctl, until
+from tests.support.tables import merged, tables
+from tests.support.workbench import Workbench
 
 POLICY, BASELINE = 2.0, 1.5
 

@@ -4,8 +4,8 @@ import pytest
 import cqctl
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
-from tests.tables import merged
-from tests.workbench import Workbench, random_log, write_log
+from tests.support.tables import merged
+from tests.support.workbench import Workbench, random_log, write_log
 
 HEATER = {
     "loop": {"h": 2},

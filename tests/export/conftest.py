@@ -1,6 +1,6 @@
 import pytest
 
-from tests.workbench import Workbench, pendulum_log, preset
+from tests.support.workbench import Workbench, pendulum_log, preset
 
 
 @pytest.fixture(scope="package")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import cqctl
-from tests.daemon import process
-from tests.tables import tables
+from tests.support import process
+from tests.support.tables import tables
+from tests.support.workbench import Workbench, preset, write_log
 from tests.train.logs import integrator, walk
-from tests.workbench import Workbench, preset, write_log
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from cqctl.config.reader import read_config
 from cqctl.control.signals import Signals
 from cqctl.formulas import syntax
-from tests.export.compiled import Compiled, needs_compiler
-from tests.tables import tables
-from tests.workbench import Workbench
+from tests.support.compiled import Compiled, needs_compiler
+from tests.support.tables import tables
+from tests.support.workbench import Workbench
 
 pytestmark = needs_compiler
 

@@ -7,10 +7,10 @@ import pytest
 import cqctl
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
-from tests.export.compiled import Compiled, compile_c, needs_compiler
-from tests.tables import tables
+from tests.support.compiled import Compiled, compile_c, needs_compiler
+from tests.support.tables import tables
+from tests.support.workbench import Workbench, write_log
 from tests.train.logs import integrator, walk
-from tests.workbench import Workbench, write_log
 
 pytestmark = needs_compiler
 

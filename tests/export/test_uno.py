@@ -8,10 +8,10 @@ import serial
 
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
-from tests.export.compiled import compile_c
 from tests.rigs.test_firmware import board, pytestmark  # noqa: F401
-from tests.tables import tables
-from tests.workbench import Workbench
+from tests.support.compiled import compile_c
+from tests.support.tables import tables
+from tests.support.workbench import Workbench
 
 
 def test_an_uno_swings_the_pendulum_up_and_holds_it(pendulum, board, tmp_path, record_property):  # noqa: F811

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.daemon.conftest import rig  # noqa: F401
-from tests.monitor.browser import CHROMIUM, chromium
+from tests.support.browser import CHROMIUM, chromium
 
 expect.set_options(timeout=30_000)
 

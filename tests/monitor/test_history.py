@@ -15,7 +15,7 @@ from cqctl.monitor.maps import Maps
 from cqctl.monitor.series import BUCKETS, Series, as_buckets
 from cqctl.runtime.ring import record_type
 from cqctl.runtime.statistics import Histogram
-from tests.monitor.recordings import config_of
+from tests.support.recordings import config_of
 
 
 def unpacked(packed):

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.daemon.process import until
-from tests.monitor.browser import picture
-from tests.monitor.plants import MARKUP, driver
+from tests.monitor.drivers import MARKUP, driver
+from tests.support.browser import picture
+from tests.support.process import until
 
 # The baseline never gives the safe action, so only a stop can.
 DRIVEN = {"driver": driver("Witness"), "baseline": {"kind": "expr", "expr": "0.003"}}

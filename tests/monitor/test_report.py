@@ -10,11 +10,11 @@ import cqctl as package
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.monitor.report import check_output, write_report
 from cqctl.storage import recording_writer
-from tests.daemon.process import cqctl, until
-from tests.monitor.browser import hover
-from tests.monitor.plants import MARKUP
-from tests.monitor.recordings import config_of, record
-from tests.tables import tables
+from tests.monitor.drivers import MARKUP
+from tests.support.browser import hover
+from tests.support.process import cqctl, until
+from tests.support.recordings import config_of, record
+from tests.support.tables import tables
 
 
 def data_of(report):

@@ -17,9 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from cqctl.config.reader import read_config
 from cqctl.monitor import accounts
 from cqctl.runtime.service import installation
-from tests.daemon.plants import DRIVER
-from tests.daemon.process import CQCTL, PATIENCE, Rig, cqctl, until
-from tests.monitor.plants import driver
+from tests.monitor.drivers import driver
+from tests.support.drivers import DRIVER
+from tests.support.process import CQCTL, PATIENCE, Rig, cqctl, until
 
 JSON = {"Content-Type": "application/json"}
 VIEW = "/view?plane=0&span=0"

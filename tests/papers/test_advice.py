@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from tests.daemon import process
-from tests.tables import merged
-from tests.workbench import Workbench, preset
+from tests.support import process
+from tests.support.tables import merged
+from tests.support.workbench import Workbench, preset
 
 # Under so slight an action the state circles at 1 rad/s, 0.2 from the centre.
 CIRCLING = preset(

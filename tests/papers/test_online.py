@@ -8,11 +8,11 @@ import pytest
 import cqctl
 from cqctl.errors import ConfigError
 from cqctl.learning.pieces import BACKUP_NS, PIECE_NS
-from tests.daemon import process
-from tests.export.compiled import Compiled, needs_compiler
 from tests.export.test_header import agreement
-from tests.tables import merged, tables
-from tests.workbench import Workbench, preset
+from tests.support import process
+from tests.support.compiled import Compiled, needs_compiler
+from tests.support.tables import merged, tables
+from tests.support.workbench import Workbench, preset
 
 H = 0.1
 X = np.linspace(-0.9, 0.9, 181)

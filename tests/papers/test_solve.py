@@ -15,9 +15,9 @@ from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.state_dir import owning
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
-from tests.tables import merged
+from tests.support.tables import merged
+from tests.support.workbench import Workbench, preset, write_log
 from tests.train.logs import integrator, walk
-from tests.workbench import Workbench, preset, write_log
 
 POINTS = {"position": np.linspace(-0.9, 0.9, 19)[:, None], "speed": np.linspace(-2.5, 2.5, 21)}
 

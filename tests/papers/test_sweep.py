@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from distributed import LocalCluster
 
-from tests.workbench import Workbench, preset
+from tests.support.workbench import Workbench, preset
 
 VARIED = ("--vary", "state.*.nodes=9,17", "--vary", "learning.update=kaczmarz,kronecker")
 SHORT = ("--seeds", 2, "--steps", 4000, "--points", 9, "--trials", 2)

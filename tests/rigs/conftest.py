@@ -1,6 +1,6 @@
 import pytest
 
-from tests.daemon.process import Rig
+from tests.support.process import Rig
 
 
 @pytest.fixture

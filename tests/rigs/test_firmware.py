@@ -14,9 +14,9 @@ from cqctl.config.catalogue import preset
 from cqctl.config.reader import read_tables
 from cqctl_drivers.codecs.native import seal
 from cqctl_drivers.serial_driver import SerialDriver
-from tests.daemon.process import TOLERANT
-from tests.rigs.standins import PATIENCE, good_sample, make_rig, opened, running
-from tests.tables import merged, toml
+from tests.support.process import TOLERANT
+from tests.support.standins import PATIENCE, good_sample, make_rig, opened, running
+from tests.support.tables import merged, toml
 
 HERE = Path(__file__).parent
 LIBRARIES = HERE.parents[1] / "drivers/firmware"

@@ -10,10 +10,10 @@ from cqctl.analysis.probe.response import Response
 from cqctl.config.catalogue import preset
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_tables, validate
-from tests.daemon.process import CQCTL, cqctl
 from tests.rigs import twelve
-from tests.rigs.standins import running, wait_for
-from tests.tables import merged
+from tests.support.process import CQCTL, cqctl
+from tests.support.standins import running, wait_for
+from tests.support.tables import merged
 
 ENCODER = {"resolution": {"angle": 0.00153398}}
 DERIVED = {"signal": {"speed": {"derivative_of": "angle"}}}

@@ -1,4 +1,4 @@
-from tests.rigs.tclab_model import errors_after
+from tests.support.tclab_model import errors_after
 
 
 def test_the_tclab_preset_holds_its_setpoint_after_two_hours(rig):

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from tests.rigs import twelve
-from tests.rigs.standins import wait_for
-from tests.tables import merged
+from tests.support.standins import wait_for
+from tests.support.tables import merged
 
 
 @pytest.mark.parametrize("kind", twelve.RIGS)

@@ -3,7 +3,7 @@
 import json
 import struct
 
-from tests.rigs.standins import Asker, SerialDevice, ZmqPeer
+from tests.support.standins import Asker, SerialDevice, ZmqPeer
 
 TASK = {
     "state": {"x": {"range": [0, 50]}},

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from benchmarks.tasks import TASKS
 from cqctl.config.catalogue import preset
 from cqctl_sim.plants import PLANTS
+from cqctl_sim.testbed.gym_tasks import TASKS
 
 
 @pytest.mark.parametrize("name", [*PLANTS, *(task.preset for task in TASKS.values())])

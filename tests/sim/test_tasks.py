@@ -4,11 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from benchmarks.tasks import TASKS
 from cqctl.config.catalogue import preset
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.control.signals import Signals
+from cqctl_sim.testbed.gym_tasks import TASKS
 
 # Of observations. Each is good enough to end some episodes early or late.
 POLICIES = {

@@ -15,7 +15,7 @@ import cqctl
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.storage import checkpoint
 from cqctl.storage.checkpoint import NEWEST, PREVIOUS, load_checkpoint, save_checkpoint
-from tests.tables import tables
+from tests.support.tables import tables
 
 
 def trained(folder, steps=200, **changes):

@@ -3,8 +3,8 @@
 import numpy as np
 
 import cqctl
-from tests.tables import merged, tables
-from tests.workbench import Workbench
+from tests.support.tables import merged, tables
+from tests.support.workbench import Workbench
 
 H = 0.1
 

@@ -13,7 +13,7 @@ from cqctl.analysis.train.pacing import ticks
 from cqctl.analysis.train.rows import Tally
 from cqctl.config.reader import validate
 from cqctl.errors import CqctlError
-from tests.tables import tables
+from tests.support.tables import tables
 
 ROWS = [(0, 0.5, 1), (1, -0.25, 0), (2, 1234.5, -1), (3, 1.125, 1), (4, 0, 0)]
 CLEAN = "time,x,u\n" + "".join(f"{time},{x},{u}\n" for time, x, u in ROWS)

@@ -6,10 +6,10 @@ import pytest
 import cqctl
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.state_dir import owning
-from tests.daemon import process
-from tests.tables import merged
+from tests.support import process
+from tests.support.tables import merged
+from tests.support.workbench import Workbench, preset, write_log
 from tests.train.logs import H, assert_knows_the_integrator, integrator, walk
-from tests.workbench import Workbench, preset, write_log
 
 
 def train(bench, columns, *options, status=0):

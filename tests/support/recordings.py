@@ -6,7 +6,7 @@ from cqctl.config.reader import validate
 from cqctl.runtime.ring import record_type
 from cqctl.storage import recording_writer
 from cqctl.storage.recording import Header
-from tests.tables import tables
+from tests.support.tables import tables
 
 
 def config_of(**changes):

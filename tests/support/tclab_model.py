@@ -8,9 +8,9 @@ from tclab import TCLabModel
 
 from cqctl.config.catalogue import preset
 from cqctl.config.reader import read_tables
-from tests.daemon.process import TOLERANT
-from tests.rigs.standins import SerialDevice
-from tests.tables import merged, toml
+from tests.support.process import TOLERANT
+from tests.support.standins import SerialDevice
+from tests.support.tables import merged, toml
 
 HOUR = 3600  # s
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from cqctl.runtime.control_socket import NotRunning, Starting, ask
-from tests.tables import merged, tables, toml
+from tests.support.tables import merged, tables, toml
 
 CQCTL = str(Path(sys.executable).with_name("cqctl"))
 PATIENCE = 240  # s; a first start compiles, perhaps on a busy machine

@@ -13,7 +13,7 @@ from select import select
 import zmq
 
 from cqctl.driver import BadSample, Rig
-from tests.daemon.process import until
+from tests.support.process import until
 
 PATIENCE = 30.0  # s; only a failing test waits this long
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from cqctl.driver import BadSample, Drop
-from tests.daemon.plants import Integrator
+from tests.support.drivers import Integrator
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><b>\x1b[2J"
 

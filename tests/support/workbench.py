@@ -13,7 +13,7 @@ from cqctl.config.reader import read_config, read_tables
 from cqctl.storage.checkpoint import save_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl_sim.plants import PLANTS
-from tests.tables import merged, toml
+from tests.support.tables import merged, toml
 
 
 def preset(name, **changes):
