@@ -156,7 +156,7 @@ class TrialRunner(Controller):
         return End.NONE if is_recovery and not self._is_terminated else self.episodes.end
 
     def _value(self, condition: str) -> float:
-        return self.signals.values[self.signals.slot(condition)]
+        return float(self.signals.values[self.signals.slot(condition)])
 
     def _lead_in(self) -> None:
         schedule, case = self._schedule, self._schedule.trials[self._number].case
