@@ -14,9 +14,9 @@ from cqctl.analysis.learnt import supersede
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config, validate
 from cqctl.errors import CqctlError
-from cqctl.learning import policy
-from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.agent import Agent
+from cqctl.learning.arrays import Arrays
+from cqctl.learning.policy import greedy
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import NEWEST, load_checkpoint
 from cqctl.storage.conditions import conditions_of
@@ -38,7 +38,7 @@ class Policy:
     def __init__(self, problem: Problem, q: NDArray[np.float64], arrays: Arrays | None = None) -> None:
         """The Q of a refined grid needs the learner's `arrays` beside it."""
         self.problem, self.q, self._cells = problem, q, (arrays or {}).get("cells")
-        self._greedy = policy.Policy(problem, q, arrays)
+        self._greedy = greedy.Policy(problem, q, arrays)
         self._names = list(enumerate(axis.name for axis in problem.axes))
         self._state: Any = self._greedy.state.data
         self._answers = [

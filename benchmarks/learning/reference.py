@@ -7,7 +7,7 @@ from benchmarks.learning.rig import greedy
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
 from cqctl.learning import sizing
-from cqctl.learning.policy import action_table
+from cqctl.learning.policy.greedy import action_table
 
 
 def true_policy(tables, step):

@@ -11,7 +11,7 @@ from cqctl.config.reader import read_tables, validate
 from cqctl.control.controller import Controller
 from cqctl.control.modes import Mode
 from cqctl.learning.agent import Agent
-from cqctl.learning.policy import Policy
+from cqctl.learning.policy.greedy import Policy
 from cqctl.runtime.clock import PlantClock
 from tests.support.tables import merged
 

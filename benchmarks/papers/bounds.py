@@ -5,11 +5,11 @@ import numpy as np
 from benchmarks.papers.figures import order, panels, save
 from benchmarks.papers.rigs import Rig, marks
 from cqctl.analysis.solve import errors
-from cqctl.learning import online
-from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.agent import Agent
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import locate, make_grid
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import locate, make_grid
+from cqctl.learning.online import updates
 from cqctl.learning.problem import Axis
 
 UNBOUNDED = 1e200
@@ -20,7 +20,7 @@ def _two_points(zeta, high):
     grid, q = make_grid([Axis("x", 0, 1)], [2])[0], np.zeros((2, 1))
     for point in [0.0, zeta] * round(8 / zeta**2):
         locate(grid, np.array([point]))
-        online._kaczmarz(grid, q, 0, point**0.5, -high, high)
+        updates._kaczmarz(grid, q, 0, point**0.5, -high, high)
     return float(q[1, 0])
 
 

@@ -9,10 +9,10 @@ from benchmarks.papers.rigs import SEEDS, Rig, marks
 from benchmarks.papers.rivals import KernelBased, Transitions, soft_aggregation
 from cqctl.analysis.solve.solver import anywhere
 from cqctl.jit import kernel
-from cqctl.learning import online
-from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.agent import Agent
-from cqctl.learning.grid import make_grid
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
+from cqctl.learning.online import updates
 from cqctl.learning.problem import End
 from cqctl_sim import scores
 
@@ -92,7 +92,7 @@ def _teach(learner, data, cost):
     for t in range(len(data.states)):
         for axis in range(2):
             inputs[axis], successor[axis] = data.states[t, axis], data.successors[t, axis]
-        online.update(*learner, data.actions[t], cost, data.ends[t], 1, np.nan)
+        updates.update(*learner, data.actions[t], cost, data.ends[t], 1, np.nan)
 
 
 def _learners(rig, data, rng):

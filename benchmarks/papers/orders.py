@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.papers.figures import order, panels, save
 from cqctl.analysis.solve.links import Linker, Outcome
 from cqctl.analysis.solve.solver import Solver, anywhere
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.grid import make_grid
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.problem import Axis, Problem
 
 ACTIONS = np.array([-1.0, 0.0, 1.0])

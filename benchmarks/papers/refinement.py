@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.papers.figures import band, panels, save
 from benchmarks.papers.rigs import SEEDS, Rig, marks
-from cqctl.learning.adaptive.basis import Basis
+from cqctl.learning.grid.basis import Basis
 
 PLANTS = ("oscillator", "car")
 NODES = 129

@@ -16,10 +16,10 @@ from cqctl.config import catalogue
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import read_tables, validate
 from cqctl.jit import kernel
-from cqctl.learning import online
-from cqctl.learning.adaptive.basis import Basis
 from cqctl.learning.agent import Agent, make_arrays
 from cqctl.learning.discount import cost_weights
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.online import updates
 from cqctl.learning.problem import End
 from cqctl_sim import dynamics, scores
 from cqctl_sim.plants import PLANTS
@@ -126,7 +126,7 @@ def _run(learner, loops, rows, action, oscillator, car, starts, steps):
             if not loop.is_car:
                 dynamics.oscillator(rows, action, oscillator, 0.0)
             settings.chosen, counters.jump_left = -1, 0
-            loop.left, loop.index = loop.episode, online.step(*learner, 0.0, 0)
+            loop.left, loop.index = loop.episode, updates.step(*learner, 0.0, 0)
         action[0, 0] = actions[loop.index, 0] + (loop.noise * np.random.normal() if loop.noise else 0.0)
         end = End.NONE.value
         if loop.is_car:
@@ -141,5 +141,5 @@ def _run(learner, loops, rows, action, oscillator, car, starts, steps):
             dynamics.oscillator(rows, action, oscillator, loop.h)
             cost += loop.late * row[3]
         state[0], state[1] = row[0], row[1]
-        loop.index = online.step(*learner, cost, end)
+        loop.index = updates.step(*learner, cost, end)
         loop.left = 0 if end else loop.left - 1

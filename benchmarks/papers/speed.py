@@ -9,8 +9,8 @@ import scipy.sparse
 from benchmarks.papers.rigs import Rig
 from cqctl.analysis.solve import sweeps
 from cqctl.analysis.solve.solver import anywhere
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.grid import make_grid
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
 
 TOLERANCE = 1e-6  # of V, for both solvers
 

@@ -9,8 +9,8 @@ from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
-from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.agent import Agent
+from cqctl.learning.arrays import Arrays
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts

@@ -14,8 +14,8 @@ from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.learning import sizing
-from cqctl.learning.adaptive.sizing import extent
 from cqctl.learning.problem import Method, Problem
+from cqctl.learning.sizing import extent
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 

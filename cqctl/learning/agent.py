@@ -9,21 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import bind
-from cqctl.learning import online, sizing
-from cqctl.learning.adaptive import ifapp
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.refine import Refiner, refining_arrays
+from cqctl.learning import sizing
+from cqctl.learning.arrays import Allocate, Floats
 from cqctl.learning.carry import carry_over
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats
-from cqctl.learning.pieces import BACKUP_NS
-from cqctl.learning.planner import Planner
-from cqctl.learning.policy import action_table, fill, fits
+from cqctl.learning.data.samples import Layout
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.model.regression import SCALES
+from cqctl.learning.online import ifapp, updates
+from cqctl.learning.online.refine import Refiner, refining_arrays
+from cqctl.learning.plan.planner import Planner
+from cqctl.learning.policy.greedy import action_table, fill, fits
 from cqctl.learning.problem import Method, Problem
-from cqctl.learning.regression import SCALES
-from cqctl.learning.samples import Layout
-
-Allocate = Callable[[tuple[int, ...], Any], NDArray[Any]]
+from cqctl.learning.slices import BACKUP_NS
 
 PAGE = 4096  # bytes, at least
 IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets by default
@@ -59,9 +57,9 @@ def _model_arrays(problem: Problem, allocate: Allocate) -> dict[str, NDArray[Any
 
 
 def _settings(problem: Problem, method: Method) -> NDArray[Any]:
-    boxed = np.zeros(1, online.SETTINGS)
+    boxed = np.zeros(1, updates.SETTINGS)
     settings, (rate, duration, half_life) = boxed[0], PLANNED_JUMPS if method.planning else PLAIN_JUMPS
-    settings["rule"] = online.RULES.index(method.update)
+    settings["rule"] = updates.RULES.index(method.update)
     settings["hold"], settings["interval"] = problem.hold, problem.h * problem.hold
     settings["rho"], settings["decay"] = problem.rho, problem.rho * problem.h
     settings["stride"] = sizing.stride(problem) if method.planning else 0
@@ -97,15 +95,15 @@ class Agent:
         q = self.q.reshape(-1, len(self.actions))
         self._explorer = np.zeros_like(q) if method.planning else q
         # The kernels read their input from these buffers, so a caller's arrays never reach them unchecked.
-        self._state, inputs = np.zeros(layout.dims), np.zeros(layout.era)
+        self._state, inputs = np.zeros(layout.dims), np.zeros(layout.regime)
         self._start, self._action, self._parameters = np.split(inputs, [layout.dims, layout.parameters])
         self._parameters[:] = list(problem.parameters.values())
         self._slots = {name: slot for slot, name in enumerate(problem.parameters)}
         common = (self._grid, self._settings, self._boxed_counters, q, self._state, self._mesh)
         taught = (self.arrays["ring"], inputs, self.arrays.get("cells"), self._averages)
-        self._choose = _bound(online.choose, (*common, self._explorer), True)
-        self._update = _bound(online.update, (*common, *taught), 0, 0.0, 0, 0, 0.0)
-        self._step = _bound(online.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
+        self._choose = _bound(updates.choose, (*common, self._explorer), True)
+        self._update = _bound(updates.update, (*common, *taught), 0, 0.0, 0, 0, 0.0)
+        self._step = _bound(updates.step, (*common, self._explorer, *taught, self.actions), 0.0, 0)
         self._planner: Planner | None
         self._worker: Planner | Refiner | None = None
         self.refit()
@@ -173,7 +171,7 @@ class Agent:
 
     def touch(self) -> None:
         """Take the planner's page faults now, in the process that will plan. One can cost milliseconds."""
-        for table in self._planner.tables if self._planner else ():
+        for table in self._planner.large_arrays if self._planner else ():
             table.reshape(-1).view(np.uint8)[::PAGE] |= 0
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
@@ -186,7 +184,7 @@ class Agent:
                 self._parameters[self._slots[name]] = number
                 self._counters["window"] = self._counters["seen"] = self._counters["seen_before"] = 0
                 if self._planner:
-                    self._planner.repriced = True
+                    self._planner.has_new_parameters = True
                 if self._planner and self.problem.cost is None:  # only trying shows what the cost is now
                     self._counters["explored_samples"] = 0
                 if self._averages:
@@ -226,6 +224,6 @@ def _bound(function: Callable[..., int], arrays: tuple[object, ...], *example: o
 
 
 def _checked(answer: int) -> int:
-    if answer == online.REFUSED:
+    if answer == updates.REFUSED:
         raise ValueError("states, actions and costs must be finite numbers, and `end` one of 0, 1 and 2")
     return answer

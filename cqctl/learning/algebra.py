@@ -3,7 +3,7 @@
 import numpy as np
 
 from cqctl.jit import inlined, vectorised
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
 
 
 @vectorised

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cqctl.jit import inlined
-from cqctl.learning.grid import Record
+from cqctl.learning.arrays import Record
 from cqctl.learning.problem import End
 from cqctl.learning.sizing import MAX_DIMS
 
@@ -23,14 +23,14 @@ COUNTERS = np.dtype(
         ("head", "i8"),
         ("tail", "i8"),
         ("window", "i8"),  # transitions averaged so far in the row at `head`
-        ("lost", "i8"),  # transitions in a row that found the ring full
+        ("overflow", "i8"),  # transitions in a row that found the ring full
         ("rates", "i8"),  # 1 if the samples' costs are rates at the successor, 0 if means over the interval
         ("steering", "i8"),  # 1 while the planner keeps Q up to date
-        ("stored", "i8"),  # samples in the model's store
+        ("stored", "i8"),  # samples in the model's dataset
         ("seen", "i8"),  # samples since the plant or a parameter last changed
-        ("seen_before", "i8"),  # what `seen` gets back if this era proves to be none
+        ("seen_before", "i8"),  # what `seen` gets back if this regime proves to be none
         ("explored_samples", "i8"),  # since there was last something new to explore
-        ("era", "i8"),  # changes of the plant noticed
+        ("regime", "i8"),  # changes of the plant noticed
         ("rough", "f8", MAX_DIMS + 1),  # each output's usual share of surprises
         ("plans", "i8"),
         ("model_error", "f8"),

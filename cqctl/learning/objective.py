@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from cqctl.formulas.machine import Program, evaluate
 from cqctl.jit import inlined, kernel
-from cqctl.learning.grid import Boxed, Floats, Record, is_periodic
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.grid.regular import is_periodic
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import MAX_DIMS
 

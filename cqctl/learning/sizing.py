@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from cqctl.learning.adaptive import sizing as adaptive
 from cqctl.learning.problem import Axis, Method, Problem
 
 MAX_DIMS = 6
@@ -22,9 +22,13 @@ SAMPLES = 2000  # that it keeps
 CENTRES = 256  # of one output's regression
 FEATURES = 24  # parameters that would pass this are not inputs
 LEVEL_VERTICES = (256, 1024, 4096, 16384)  # of the local correction's grids
-DOUBT_VERTICES = (65, 625, 2000, 3000, 3200, 4000)  # by dimension
+VARIANCE_VERTICES = (65, 625, 2000, 3000, 3200, 4000)  # by dimension
 
 STEP_DISCOUNT = 0.02  # ρ times the longest step that the model takes as one
+
+# Of a refining grid.
+COARSEST = 4  # cells along the shortest axis at the start, or up to twice that
+DEEPER = 2  # halvings by which local refinement may pass the config's nodes
 
 
 def action_count(problem: Problem) -> int:
@@ -66,13 +70,47 @@ def stride(problem: Problem) -> int:
     return max(1, int(STEP_DISCOUNT / (problem.rho * problem.h * problem.hold) + 1e-9))
 
 
+class Extent(NamedTuple):
+    base: tuple[int, ...]  # nodes of the first grid
+    levels: int  # halvings of its edges, at most
+    capacity: int  # vertices, at most
+
+
+def extent(axes: Sequence[Axis], nodes: Sequence[int], method: Method) -> Extent:
+    """Uniform refinement ends on `nodes`, rounded up to what halving gives, or on the last grid that fits."""
+    cells = [count - (not axis.periodic) for axis, count in zip(axes, nodes, strict=True)]
+    levels = max(1, (min(cells) // COARSEST).bit_length() - 1)
+    base = tuple(max(2, -(-n >> levels) + (not axis.periodic)) for axis, n in zip(axes, cells, strict=True))
+    if method.refine == "local":
+        return Extent(base, levels + DEEPER, max(method.max_vertices or math.prod(nodes), math.prod(base)))
+    while levels and math.prod(halved(axes, base, levels)) > (method.max_vertices or math.inf):
+        levels -= 1
+    return Extent(base, levels, math.prod(halved(axes, base, levels)))
+
+
+def halved(axes: Sequence[Axis], nodes: Sequence[int], times: int) -> tuple[int, ...]:
+    """The nodes of a regular grid whose edges have been halved so many times."""
+    ends = [not axis.periodic for axis in axes]
+    return tuple(((count - end) << times) + end for count, end in zip(nodes, ends, strict=True))
+
+
+def _online_memory(axes: Sequence[Axis], nodes: Sequence[int], actions: int, method: Method) -> int:
+    """Bytes beyond those of a regular Q table."""
+    regular = math.prod(nodes)
+    vertices = regular if method.refine == "off" else extent(axes, nodes, method).capacity
+    total = 8 * actions * (vertices - regular) + 56 * vertices * (method.refine != "off")
+    if method.update == "ifapp":
+        total += 8 * actions * (3 * vertices + regular * method.shrink_influence)
+    return total
+
+
 def memory(problem: Problem, method: Method) -> int:
     """Bytes that an Agent holds."""
     counts, actions, dims = nodes(problem, method), action_count(problem), len(problem.axes)
     vertices = math.prod(counts)
-    total = 8 * vertices * actions + adaptive.memory(problem.axes, counts, actions, method)
+    total = 8 * vertices * actions + _online_memory(problem.axes, counts, actions, method)
     if method.planning:
-        # The explorer's Q, the links and the fields; the two V; the local correction; the regressions.
+        # The explorer's Q, transitions and model tables; the two V; the local correction; the regressions.
         stages = [math.prod(stage) for stage in coarser(problem, counts)]
         total += 8 * actions * sum(stages)
         for size in (*stages, vertices):

@@ -7,7 +7,7 @@ import numpy as np
 
 from cqctl.learning.agent import Agent
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.policy import Policy
+from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Axis, End, Method, Problem
 
 LINE = Problem((Axis("x", -1, 1),), {"u": (0, -1, 1)}, h=0.02, rho=1, cost="abs(x)")

@@ -7,8 +7,8 @@ from scipy.integrate import quad
 
 from cqctl.learning import sizing
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.grid import locate_mirrored, make_grid
-from cqctl.learning.policy import Policy
+from cqctl.learning.grid.regular import locate_mirrored, make_grid
+from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Axis, Method, Problem
 
 

@@ -8,8 +8,8 @@ from numba.core import event
 from cqctl.learning import sizing
 from cqctl.learning.agent import Agent
 from cqctl.learning.counters import COUNTERS
+from cqctl.learning.model.thresholds import find_thresholds
 from cqctl.learning.problem import Axis, End, Method, Problem
-from cqctl.learning.thresholds import find_thresholds
 from tests.learning.plants import (
     LINE,
     PENDULUM,
@@ -217,9 +217,9 @@ def test_an_era_that_a_passing_push_began_is_taken_back():
     agent = taught(PENDULUM, swing, swing_cost, 2000)
     counters, before = agent.arrays["counters"].view(COUNTERS)[0], values(agent)
     teach(agent, pushed, swing_cost, 8, seed=1)
-    assert counters["era"] == 1
+    assert counters["regime"] == 1
     teach(agent, swing, swing_cost, 40, seed=2)
-    assert counters["era"] == 0
+    assert counters["regime"] == 0
     assert abs(values(agent) - before).mean() < 0.005 * before.mean()
 
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from cqctl.learning.algebra import decay
-from cqctl.learning.regression import (
+from cqctl.learning.model.regression import (
     AMPLITUDE,
-    BENCH,
     DETAIL,
     FIT,
     NOISE,
     SCALES,
     SLOPE,
+    WORKSPACE,
     Data,
     Regression,
     predict,
@@ -26,12 +26,10 @@ def finish(work):
 
 def fitted(x, y, rounds=3):
     fits, outlying = np.zeros(1, FIT), np.ones(len(y))
-    regression = Regression(np.zeros(1, BENCH), fits, np.zeros(SCALES))
+    regression = Regression(np.zeros(1, WORKSPACE), fits, np.zeros(SCALES))
     ones, live = np.ones(len(y)), np.ones((2, len(x)), bool)
     for _ in range(rounds):
-        outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live, is_kinked=True), climbs=15))[
-            1
-        ]
+        outlying = finish(regression.fit(Data(x, y, ones, outlying, ones, live, is_kinked=True), steps=15))[1]
     return fits[0], outlying
 
 

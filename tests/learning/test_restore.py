@@ -5,7 +5,7 @@ import pytest
 
 from cqctl.learning.agent import Agent
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.policy import Policy
+from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Method
 from tests.learning.plants import (
     PENDULUM,

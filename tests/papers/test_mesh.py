@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import NONE, mesh_arrays
-from cqctl.learning.adaptive.sizing import Extent, extent, halved
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.mesh import NONE, mesh_arrays
 from cqctl.learning.problem import Axis, Method
+from cqctl.learning.sizing import Extent, extent, halved
 
 SHAPES = [(False,), (True,), (False, False), (True, False), (True, True), (False, True, False), (False,) * 4]
 

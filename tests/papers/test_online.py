@@ -7,7 +7,7 @@ import pytest
 
 import cqctl
 from cqctl.errors import ConfigError
-from cqctl.learning.pieces import BACKUP_NS, PIECE_NS
+from cqctl.learning.slices import BACKUP_NS, SLICE_NS
 from tests.export.test_header import agreement
 from tests.support import process
 from tests.support.compiled import Compiled, needs_compiler
@@ -32,7 +32,7 @@ def teach(agent, count, seed=0, noise=0.0):
         z = x + H * agent.actions[index, 0]
         cost = H * (abs(x) + math.exp(-H) * abs(z)) / 2 + kick
         agent.update([x], index, agent.actions[index], cost, [z], 0, 1)
-        assert agent.plan() * BACKUP_NS < 2 * PIECE_NS
+        assert agent.plan() * BACKUP_NS < 2 * SLICE_NS
     return agent
 
 

@@ -8,8 +8,8 @@ from cqctl.analysis.solve.diagonals import Diagonals
 from cqctl.analysis.solve.links import Links
 from cqctl.analysis.solve.sweeps import apply
 from cqctl.config.reader import read_config
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.grid import make_grid
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.problem import Axis
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.state_dir import owning

@@ -10,7 +10,7 @@ from scipy.special import bdtr, stdtrit
 
 from cqctl.analysis.evaluate.trials import Trial
 from cqctl.config.schema import Config
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
 from cqctl.learning.problem import End
 from cqctl.runtime.statistics import finite
 

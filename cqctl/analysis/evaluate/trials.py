@@ -9,7 +9,7 @@ from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.messages import suggestion
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
 from cqctl.storage.checkpoint import Checkpoint
 
 HORIZONS = 5  # of 1/rho each, in a trial by default

@@ -4,10 +4,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
-from cqctl.learning.grid import Floats
-from cqctl.learning.policy import action_table
+from cqctl.learning.arrays import Arrays, Floats
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import Problem
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from cqctl.learning.adaptive import sizing
-from cqctl.learning.adaptive.mesh import BASE, COUNT, LEVELS, Arrays, Integers, coordinates, open_mesh
+from cqctl.learning import sizing
+from cqctl.learning.arrays import Arrays, Integers
+from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, coordinates, open_mesh
 from cqctl.learning.problem import Problem
 
 MOST_KEY = 2**30  # C adds two keys in 32 bits

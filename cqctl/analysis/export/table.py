@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.export.mesh import MOST_KEY, SortedMesh
 from cqctl.errors import ConfigError
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
-from cqctl.learning.grid import Floats, make_grid
-from cqctl.learning.policy import Policy
+from cqctl.learning.arrays import Arrays, Floats
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
+from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Problem
 
 # A code is bits 13 to 28 of an IEEE single, counted from this one: the range is 2^-63 to 2.

@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.solve.links import Links, store
 from cqctl.jit import inlined, kernel
-from cqctl.learning.diagonal import CURVATURE, best_mirror
-from cqctl.learning.grid import Boxed, Floats, Record, difference, locate_mirrored, position
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.grid.diagonal import CURVATURE, best_mirror
+from cqctl.learning.grid.regular import difference, locate_mirrored, position
 
 
 class Diagonals:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.solve.links import Linker, Links
 from cqctl.analysis.solve.sweeps import Boxes, apply, gauss_seidel
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
+from cqctl.learning.grid.basis import Basis
 from cqctl.learning.problem import Problem
 
 TRAFFIC_STEPS = 60

@@ -4,13 +4,13 @@ import numpy as np
 
 from cqctl.analysis.solve.links import Linker
 from cqctl.analysis.solve.solver import anywhere
-from cqctl.learning import samples, sizing
-from cqctl.learning.adaptive import ifapp
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
+from cqctl.learning import sizing
+from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats
-from cqctl.learning.policy import action_table
+from cqctl.learning.data import samples
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.online import ifapp
+from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import End, Method
 
 WORTH = 100  # visits that iFAPP-Q counts a solution as, so that its first samples do not overwrite it

@@ -19,12 +19,12 @@ from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
 from cqctl.learning import sizing
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
 from cqctl.learning.agent import make_arrays
+from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.carry import carry_over
-from cqctl.learning.grid import Floats, make_grid
-from cqctl.learning.policy import action_table
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import make_grid
+from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from cqctl.config.problem import memory_limit
 from cqctl.errors import CqctlError
 from cqctl.jit import inlined, kernel
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Mesh, find
+from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.counters import COUNTERS, end_value
-from cqctl.learning.grid import Boxed, Floats, Record
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.mesh import Mesh, find
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import action_count
 

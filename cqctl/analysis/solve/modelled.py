@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from cqctl.analysis.solve.links import Outcome
 from cqctl.errors import CqctlError
 from cqctl.jit import inlined, kernel
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.adaptive.mesh import Arrays
+from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
 from cqctl.learning.counters import COUNTERS
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.grid import Boxed, Floats, Record, blend, locate
-from cqctl.learning.model import Model
+from cqctl.learning.grid.basis import Basis
+from cqctl.learning.grid.regular import blend, locate
+from cqctl.learning.model.model import Model
 from cqctl.learning.objective import RATE, ending, value, wrap
-from cqctl.learning.policy import action_table
+from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import End, Problem
 
 
@@ -28,16 +28,16 @@ def _place(grid: Record, state: Floats, action: Floats, frame: Floats) -> None:
 
 @kernel
 def _move(
-    grids: Boxed, fields: NDArray[np.float32], states: Floats, successors: Floats, left: Floats
+    grids: Boxed, tables: NDArray[np.float32], states: Floats, successors: Floats, left: Floats
 ) -> None:
     """Also the learnt cost of each state and action."""
     grid = grids[0]
     for row in range(len(states)):
         locate(grid, states[row])
-        for action in range(fields.shape[2]):
+        for action in range(tables.shape[2]):
             for axis in range(grid.dims):
-                successors[row, action, axis] = states[row, axis] + blend(grid, fields[axis], action)
-            left[row, action] = blend(grid, fields[grid.dims + RATE], action)
+                successors[row, action, axis] = states[row, axis] + blend(grid, tables[axis], action)
+            left[row, action] = blend(grid, tables[grid.dims + RATE], action)
 
 
 @kernel
@@ -72,18 +72,18 @@ class Modelled:
             raise CqctlError(
                 "too few samples to fit a model. Run with learning.planning = true, or `cqctl train`."
             )
-        fields = model.make_fields(basis.grid)
+        tables = model.make_tables(basis.grid)
         list(model.fit(np.array(list(problem.parameters.values()), np.float64)))
-        list(model.tabulate(fields, anew=True))
-        self._fields = fields.values
+        list(model.tabulate(tables, anew=True))
+        self._tables = tables.values
         self._has_rates = bool(counters["rates"][0])  # or else means over a step
         self.visited = arrays["samples"][: counters["stored"][0], : basis.dims]
 
     def __call__(self, states: Floats) -> Outcome:
-        problem, fields, dims = self._problem, self._fields, self._basis.dims
+        problem, tables, dims = self._problem, self._tables, self._basis.dims
         shape, interval = (len(states), len(self._actions)), problem.h * problem.hold
         successors, left = np.empty((*shape, dims)), np.empty(shape)
-        _move(self._basis.grid, fields, states, successors, left)
+        _move(self._basis.grid, tables, states, successors, left)
         after, end = self._judge(successors)
         if problem.cost is None:
             after = problem.rho * self._learnt(RATE, successors)
@@ -101,8 +101,8 @@ class Modelled:
     def _learnt(self, output: int, successors: Floats) -> Floats:
         """The model has the cost and the ends as functions of where a step arrives."""
         corners, weights = self._basis.simplices(successors)
-        field = self._fields[self._basis.dims + output]
-        return np.asarray((field[corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1))
+        table = self._tables[self._basis.dims + output]
+        return np.asarray((table[corners, np.arange(len(self._actions))[:, None]] * weights).sum(axis=-1))
 
     def _judge(self, states: Floats) -> Floats:
         """Of a state for each row and action, or of one for all of a row's actions."""

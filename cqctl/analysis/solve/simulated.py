@@ -15,9 +15,9 @@ from cqctl.control.conditioning import condition
 from cqctl.control.signals import COST, Signals
 from cqctl.errors import ConfigError
 from cqctl.jit import kernel
+from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.grid import Boxed, Floats
-from cqctl.learning.policy import action_table
+from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import Problem
 
 Slots = NDArray[np.int64]

@@ -10,8 +10,8 @@ from cqctl.analysis.solve.diagonals import Diagonals
 from cqctl.analysis.solve.links import Linker, Links
 from cqctl.analysis.solve.sweeps import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
-from cqctl.learning.adaptive.basis import Basis
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
+from cqctl.learning.grid.basis import Basis
 from cqctl.learning.problem import Problem
 
 ROUGH = 1e-3  # the tolerance while the grid or its diagonals still change

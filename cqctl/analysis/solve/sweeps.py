@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.solve.links import Links
 from cqctl.jit import inlined, kernel
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
 from cqctl.learning.sizing import MAX_DIMS
 
 MOST_SWEEPS = 200_000

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from cqctl.analysis.solve.links import Links
 from cqctl.analysis.solve.sweeps import MOST_SWEEPS, Solution, apply, backup
 from cqctl.jit import inlined, kernel
+from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.counters import COUNTERS, uniform
-from cqctl.learning.grid import Boxed, Floats
 
 Vertices = NDArray[np.int64]
 

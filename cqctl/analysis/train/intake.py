@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.learning.agent import Agent
+from cqctl.learning.arrays import Floats
 from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid import Floats
+from cqctl.learning.data.samples import FAILURE, SUCCESS
 from cqctl.learning.problem import Method
-from cqctl.learning.samples import FAILURE, SUCCESS
 
 ALL_OF = 5000  # samples; after these, the nth is kept with a chance of ALL_OF / n
 PLACES = 2000  # boxes of states and actions, about

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cqctl.learning import sizing
-from cqctl.learning.grid import Floats
+from cqctl.learning.arrays import Floats
 from cqctl.learning.problem import Problem
 
 CELLS = 400  # about; visits are counted on a coarse grid, so that the share does not depend on `nodes`

@@ -1,0 +1,1 @@
+"""Where a state lies among the vertices, on a regular grid or a refined one."""

@@ -1,0 +1,139 @@
+"""What a smooth fit misses, such as a wall, stiction or a sharp cost: its residuals, averaged on finer grids.
+
+A level takes part only if it predicts left-out samples better than nothing does, so noise is left alone.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.jit import inlined, kernel
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.grid.regular import locate, make_grid, position
+from cqctl.learning.problem import Axis
+from cqctl.learning.sizing import LEVEL_VERTICES, MAX_DIMS, SAMPLES, lattice
+from cqctl.learning.slices import Job, Work, charge
+
+SHRINKAGES = (0.03, 0.3, 2.0)  # the weight of a zero among each vertex's residuals
+LEAST_GAIN = 0.05  # of the squared error
+REACH = 0.55  # ranges from the middle within which a residual counts
+SUM, WEIGHT = range(2)
+
+LEVEL = np.dtype(
+    [
+        ("split", "i8"),  # 1: each action has its own averages
+        ("shrinkage", "f8"),
+        ("loss", "f8", len(SHRINKAGES)),
+        ("point", "f8", MAX_DIMS),
+        ("state", "f8", (SAMPLES, MAX_DIMS)),
+        ("action", "i8", SAMPLES),
+        ("residual", "f8", SAMPLES),
+    ]
+)
+
+
+@inlined
+def _find(grid: Record, level: Record, i: int) -> int:
+    locate(grid, level.state[i])
+    return int(level.action[i] * level.split)
+
+
+@inlined
+def _from_others(grid: Record, table: Floats, column: int, own: float, shrinkage: float) -> float:
+    total = 0.0
+    for k in range(grid.dims + 1):
+        share, cell = grid.weight[k], table[grid.corner[k], column]
+        total += share * (cell[SUM] - share * own) / (cell[WEIGHT] - share + shrinkage)
+    return total
+
+
+@kernel
+def _spread(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> None:
+    grid, level = grids[0], levels[0]
+    for i in range(start, stop):
+        column = _find(grid, level, i)
+        for k in range(grid.dims + 1):
+            table[grid.corner[k], column, SUM] += grid.weight[k] * level.residual[i]
+            table[grid.corner[k], column, WEIGHT] += grid.weight[k]
+
+
+@kernel
+def _try(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> None:
+    grid, level = grids[0], levels[0]
+    for i in range(start, stop):
+        column, own = _find(grid, level, i), level.residual[i]
+        for k, shrinkage in enumerate(SHRINKAGES):
+            level.loss[k] += (own - _from_others(grid, table, column, own, shrinkage)) ** 2
+
+
+@kernel
+def _subtract(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> None:
+    grid, level = grids[0], levels[0]
+    for i in range(start, stop):
+        level.residual[i] -= _from_others(
+            grid, table, _find(grid, level, i), level.residual[i], level.shrinkage
+        )
+
+
+@kernel
+def _clear(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> None:
+    grid = grids[0]
+    for i in range(start, stop):
+        column = _find(grid, levels[0], i)
+        for k in range(grid.dims + 1):
+            table[grid.corner[k], column, SUM] = table[grid.corner[k], column, WEIGHT] = 0.0
+
+
+@kernel
+def _apply(
+    grids: Boxed, levels: Boxed, table: Floats, fine: Boxed, draft: NDArray[np.float32], start: int, stop: int
+) -> None:
+    grid, level = grids[0], levels[0]
+    for vertex in range(start, stop):
+        position(fine[0], vertex, level.point)
+        locate(grid, level.point)
+        for k in range(grid.dims + 1):
+            for action in range(draft.shape[1]):
+                cell = table[grid.corner[k], action * level.split]
+                draft[vertex, action] += grid.weight[k] * cell[SUM] / (cell[WEIGHT] + level.shrinkage)
+
+
+class LocalCorrection:
+    def __init__(self, axes: tuple[Axis, ...], grid: Boxed, draft: NDArray[np.float32]) -> None:
+        self._reaches = [
+            ((axis.low + axis.high) / 2, math.inf if axis.periodic else REACH * (axis.high - axis.low))
+            for axis in axes
+        ]
+        finest = grid["nodes"][0]
+        sizes = dict.fromkeys(tuple(map(min, lattice(axes, count), finest)) for count in LEVEL_VERTICES)
+        self._grids = [make_grid(axes, nodes) for nodes in sizes]
+        self._grid, levels = self._grids[0].copy(), np.zeros(1, LEVEL)
+        self._level, self._dims, self._shape = levels[0], len(axes), draft.shape
+        self.table = np.zeros((max(np.prod(nodes) for nodes in sizes), draft.shape[1], 2))
+        common = (self._grid, levels, self.table)
+        self._spread, self._try = Job(_spread, *common), Job(_try, *common)
+        self._subtract, self._clear = Job(_subtract, *common), Job(_clear, *common)
+        self._apply = Job(_apply, *common, grid, draft)
+
+    def correct(self, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float) -> Work:
+        """Add to the draft. A gain of less than `small` in the rms error is not worth having."""
+        level, count, each = self._level, len(residuals), 20 + 12 * self._dims
+        left = level["residual"][:count]
+        level["state"][:count, : self._dims], level["action"][:count], left[:] = states, actions, residuals
+        for axis, (middle, reach) in enumerate(self._reaches):
+            left[abs(states[:, axis] - middle) > reach] = 0.0  # clamped, it would be laid at the wrong place
+        yield charge(10 * count)
+        for grid in self._grids:
+            for split in (0, 1):
+                loss = np.square(left).sum()
+                if loss <= count * small**2:
+                    return
+                self._grid[:], level["split"], level["loss"] = grid, split, 0.0
+                yield from self._spread(count, each)
+                yield from self._try(count, 2 * each)
+                if loss - level["loss"].min() > max(LEAST_GAIN * loss, count * small**2):
+                    level["shrinkage"] = SHRINKAGES[level["loss"].argmin()]
+                    yield from self._apply(self._shape[0], each + 2 * self._dims * self._shape[1])
+                    yield from self._subtract(count, each)
+                yield from self._clear(count, each)

@@ -1,0 +1,335 @@
+"""A sparse Gaussian process for one output, fitted in time slices.
+
+The covariance is a constant, plus a linear part, plus two squared exponentials, each feature with scales of
+its own. The second exponential is for costs and ends: one rings where it is fitted to a kink. The scales
+maximise the evidence of a subset. Centres are the pivots of a Cholesky factorisation, so a simple output
+needs few, and all samples are then projected on them (FITC).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.jit import inlined, kernel, vectorised
+from cqctl.learning.algebra import add, assign, decay, dot, eliminate, factor_row, invert_row, multiply
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
+from cqctl.learning.slices import Job, Work, Working, charge
+
+SUBSET = 160  # samples whose evidence chooses the scales
+TOLERANCE = 0.1  # variance left out by the centres, in noise variances
+WILDEST = 20.0  # residual that is passed on, for an output of unit size
+TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
+
+# The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
+# exponentials' amplitudes, and the noise. They are stored as logarithms, relative to the prior's centre.
+SLOPE, AMPLITUDE, DETAIL, NOISE = FEATURES, *range(2 * FEATURES, 2 * FEATURES + 3)
+SCALES = NOISE + 1
+_COUNTS = (FEATURES, FEATURES, 1, 1, 1)
+PRIOR_CENTRE = np.repeat([0.7, 0.5, 0.5, 0.01, 0.05], _COUNTS)
+PRIOR_WIDTH = np.repeat([1.2, 2.0, 1.5, 2.5, 2.5], _COUNTS)
+LEAST = np.log(np.repeat([0.01, 1e-3, 0.01, 1e-4, 2e-3], _COUNTS) / PRIOR_CENTRE)
+MOST = np.log(np.repeat([30.0, 100.0, 30.0, 2.0, 2.0], _COUNTS) / PRIOR_CENTRE)
+
+FIT = np.dtype(
+    [
+        ("features", "i8"),
+        ("size", "i8"),  # centres
+        ("mean", "f8"),
+        ("unit", "f8"),
+        ("variance", "f8", SCALES),  # the scales, squared
+        ("weight", "f8", CENTRES),
+        ("centre", "f8", (FEATURES, CENTRES)),
+        ("whiten", "f8", (CENTRES, CENTRES)),  # W of the centres' covariance
+        ("posterior", "f8", (CENTRES, CENTRES)),  # W of the whitened weights' precision
+        ("near", "f8", CENTRES),  # scratch
+        ("white", "f8", CENTRES),  # scratch
+    ]
+)
+WORKSPACE = np.dtype(
+    [
+        ("count", "i8"),
+        ("pivot", "i8"),
+        ("row", "i8"),
+        ("diagonal", "f8"),
+        ("x", "f8", (FEATURES, SAMPLES)),
+        ("y", "f8", SAMPLES),
+        ("noise", "f8", SAMPLES),  # each sample's variance
+        ("left", "f8", SAMPLES),  # prior variance that the centres leave out
+        ("error", "f8", SAMPLES),
+        ("variance", "f8", SAMPLES),
+        ("line", "f8", SAMPLES),
+        ("point", "f8", FEATURES),
+        ("gradient", "f8", SCALES),
+        ("target", "f8", CENTRES),
+        ("solution", "f8", CENTRES),
+        ("square", "f8", (CENTRES, CENTRES)),
+        ("rows", "f8", (CENTRES, SAMPLES)),
+    ]
+)
+
+
+@vectorised
+def similarity(
+    fit: Record, point: Floats, x: Floats, first: int, last: int, offset: int, out: Floats
+) -> None:
+    """The exponential between a point and columns of x from `offset` on, over a range of features."""
+    assign(out, 0.0)
+    for feature in range(first, last):
+        row, at, sharpness = x[feature, offset:], point[feature], fit.variance[feature] / 2
+        if sharpness > 0:
+            for i in range(len(out)):
+                out[i] += sharpness * (row[i] - at) * (row[i] - at)
+    decay(out)
+
+
+@inlined
+def sharpened(near: float) -> float:
+    """The exponential with a quarter of the lengths, which is its 16th power."""
+    near = near * near if near > 0.1 else 0.0  # subnormal numbers are slow
+    near *= near
+    near *= near
+    return near * near
+
+
+@vectorised
+def _covariance(fit: Record, point: Floats, x: Floats, offset: int, out: Floats) -> None:
+    similarity(fit, point, x, 0, fit.features, offset, out)
+    amplitude, detail = fit.variance[AMPLITUDE], fit.variance[DETAIL]
+    for i in range(len(out)):
+        out[i] = 1 + amplitude * out[i] + detail * sharpened(out[i])
+    for feature in range(fit.features):
+        if point[feature] != 0:
+            add(out, fit.variance[SLOPE + feature] * point[feature], x[feature, offset:])
+
+
+@inlined
+def _prior(fit: Record, point: Floats) -> float:
+    total = 1 + fit.variance[AMPLITUDE] + fit.variance[DETAIL]
+    for feature in range(fit.features):
+        total += fit.variance[SLOPE + feature] * point[feature] ** 2
+    return float(total)
+
+
+@inlined
+def _pick(workspace: Record, fit: Record, i: int) -> None:
+    for feature in range(fit.features):
+        workspace.point[feature] = workspace.x[feature, i]
+
+
+@kernel
+def predict(fit: Record, point: Floats) -> tuple[float, float, float]:
+    """The mean, the weights' variance and the variance that the centres leave out, all for unit size."""
+    near, white = fit.near[: fit.size], fit.white[: fit.size]
+    _covariance(fit, point, fit.centre, 0, near)
+    variance = 0.0
+    for j in range(fit.size):
+        white[j] = dot(near[: j + 1], fit.whiten[j])
+    for j in range(fit.size):
+        variance += dot(white[: j + 1], fit.posterior[j]) ** 2
+    return dot(near, fit.weight), variance, max(_prior(fit, point) - dot(white, white), 0.0)
+
+
+@kernel
+def _factor_subset(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    workspace, fit = workspaces[0], fits[0]
+    for i in range(start, stop):
+        _pick(workspace, fit, i)
+        _covariance(fit, workspace.point, workspace.x, i, workspace.square[i, i : workspace.count])
+        workspace.square[i, i] += fit.variance[NOISE] * workspace.noise[i]
+        factor_row(workspace.square, fit.posterior, i, workspace.count, workspace.y, workspace.solution)
+
+
+@vectorised
+def _gradient(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    """Of the log evidence in the log scales: half the sum of (ααᵀ - K⁻¹) ∂K, taken over one triangle."""
+    workspace, fit = workspaces[0], fits[0]
+    for i in range(start, stop):
+        _pick(workspace, fit, i)
+        point, pull, near = workspace.point, workspace.line[: i + 1], fit.near[: i + 1]
+        assign(pull, 0.0)
+        add(pull, workspace.solution[i], workspace.solution)
+        eliminate(pull, fit.posterior[:, i], fit.posterior, i, workspace.count, 0)
+        workspace.gradient[NOISE] += pull[i] * fit.variance[NOISE] * workspace.noise[i]
+        pull[i] /= 2
+        similarity(fit, point, workspace.x, 0, fit.features, 0, near)
+        amplitude, detail, all_broad, all_fine = fit.variance[AMPLITUDE], fit.variance[DETAIL], 0.0, 0.0
+        for j in range(i + 1):
+            broad, fine = amplitude * pull[j] * near[j], detail * pull[j] * sharpened(near[j])
+            near[j], all_broad, all_fine = broad + 16 * fine, all_broad + broad, all_fine + fine
+        workspace.gradient[AMPLITUDE] += 2 * all_broad
+        workspace.gradient[DETAIL] += 2 * all_fine
+        for feature in range(fit.features):
+            if fit.variance[SLOPE + feature] == 0:
+                continue
+            row, at, spread = workspace.x[feature], point[feature], 0.0
+            for j in range(i + 1):
+                spread += near[j] * (row[j] - at) * (row[j] - at)
+            workspace.gradient[feature] -= fit.variance[feature] * spread
+            workspace.gradient[SLOPE + feature] += 2 * fit.variance[SLOPE + feature] * at * dot(pull, row)
+
+
+@kernel
+def _start_pivoting(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    for i in range(start, stop):
+        _pick(workspaces[0], fits[0], i)
+        workspaces[0].left[i] = _prior(fits[0], workspaces[0].point)
+
+
+@kernel
+def _pivot(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    """Make sample `pivot` centre number `row`, and give a range of samples their coordinate along it."""
+    workspace, fit = workspaces[0], fits[0]
+    j, column, point = workspace.row, workspace.rows[:, workspace.pivot], workspace.point
+    _pick(workspace, fit, workspace.pivot)
+    if start == 0:
+        workspace.diagonal = np.sqrt(workspace.left[workspace.pivot])
+        invert_row(fit.whiten, column, j, workspace.diagonal)
+        for feature in range(fit.features):
+            fit.centre[feature, j] = point[feature]
+    row, left = workspace.rows[j, start:stop], workspace.left[start:stop]
+    _covariance(fit, point, workspace.x, start, row)
+    eliminate(row, column, workspace.rows, 0, j, start)
+    multiply(row, 1 / workspace.diagonal)
+    for i in range(len(row)):
+        left[i] = max(left[i] - row[i] ** 2, 0.0)
+
+
+@kernel
+def _precision(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    """Part of a row of I + Φ noise⁻¹ Φᵀ. Its last part also factorises the row."""
+    workspace, fit = workspaces[0], fits[0]
+    j, line = workspace.row, workspace.line[: workspace.count]
+    if start == j:
+        for i in range(len(line)):
+            line[i] = workspace.rows[j, i] / workspace.noise[i]
+        workspace.target[j] = dot(line, workspace.y)
+    for k in range(start, stop):
+        workspace.square[j, k] = dot(line, workspace.rows[k]) + (k == j)
+    if stop == fit.size:
+        factor_row(workspace.square, fit.posterior, j, fit.size, workspace.target, workspace.solution)
+
+
+@kernel
+def _weights(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    for j in range(start, stop):
+        fits[0].weight[j] = 0.0
+        add(fits[0].weight[: j + 1], workspaces[0].solution[j], fits[0].whiten[j])
+
+
+@kernel
+def _leave_out(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
+    """Turn `y` into residuals, and find each sample's error and variance had it been left out."""
+    workspace, fit = workspaces[0], fits[0]
+    for i in range(start, stop):
+        _pick(workspace, fit, i)
+        mean, variance, left = predict(fit, workspace.point)
+        rest = max(1 - variance / workspace.noise[i], 1e-9)
+        workspace.y[i] -= mean
+        workspace.error[i], workspace.variance[i] = workspace.y[i] / rest, variance / rest + left
+
+
+def prediction_ns(size: int) -> float:
+    return 150 + 14 * size + 0.08 * size**2
+
+
+class Data(NamedTuple):
+    x: Floats  # one column a sample
+    y: Floats
+    noise: Floats  # each sample's relative variance
+    outlying: Floats  # a further factor on it, so that an outlier cannot bend the fit
+    priority: Floats  # for the subset
+    live: NDArray[np.bool_]  # the features that may matter: to the exponentials, and to the linear part
+    is_kinked: bool = False  # whether to look for detail, which takes centres from a smooth output
+
+
+class Regression:
+    """All outputs share one workspace. `fits` holds this output's record, and `scales` its stored scales."""
+
+    def __init__(self, workspaces: Boxed, fits: Boxed, scales: Floats) -> None:
+        self._workspace, self._fit, self._scales = workspaces[0], fits[0], scales
+        self._factor_subset = Job(_factor_subset, workspaces, fits)
+        self._gradient = Job(_gradient, workspaces, fits)
+        self._start_pivoting = Job(_start_pivoting, workspaces, fits)
+        self._pivot = Job(_pivot, workspaces, fits)
+        self._precision = Job(_precision, workspaces, fits)
+        self._weights = Job(_weights, workspaces, fits)
+        self._leave_out = Job(_leave_out, workspaces, fits)
+
+    def fit(self, data: Data, steps: int) -> Working[tuple[Floats, Floats]]:
+        """Returns each sample's residual, and its `outlying` for the next fit."""
+        x, y, noise, outlying, priority, live, is_kinked = data
+        workspace, fit, count = self._workspace, self._fit, len(y)
+        trust = 1 / outlying
+        trust /= trust.sum()
+        yield charge(15_000)
+        fit["features"], fit["mean"] = len(x), (trust * y).sum()
+        fit["unit"] = np.sqrt((trust * (y - fit["mean"]) ** 2).sum())
+        if fit["unit"] <= 1e-9 * abs(fit["mean"]):
+            fit["size"], fit["unit"] = 0, 0.0
+            yield charge(15_000)
+            return np.zeros(count), outlying
+        y = (y - fit["mean"]) / fit["unit"]
+        free = np.zeros(SCALES, np.bool_)
+        free[: len(x)], free[SLOPE : SLOPE + len(x)] = live
+        free[AMPLITUDE:], free[DETAIL] = True, is_kinked
+        yield charge(20_000)
+        subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
+        yield charge(15_000)
+        yield from self._load(x[:, subset], y[subset], noise[subset] * outlying[subset])
+        yield from self._optimise_hyperparameters(free, steps)
+        noise = noise * fit["variance"][NOISE]
+        yield from self._load(x, y, noise * outlying)
+        yield from self._choose_centres(TOLERANCE * count / (1 / noise).sum())
+        workspace["noise"][:count] += workspace["left"][:count]
+        size = int(fit["size"])
+        for row in range(size):
+            workspace["row"] = row
+            yield from self._precision(size, 40 + 0.13 * count, first=row)
+        yield from self._weights(size, 50)
+        yield from self._leave_out(count, prediction_ns(size))
+        outlying = np.maximum(
+            1.0, (workspace["error"][:count] ** 2 / TAIL - workspace["variance"][:count]) / noise
+        )
+        yield charge(15_000)
+        residuals = workspace["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
+        yield charge(10_000)
+        return residuals, outlying
+
+    def _load(self, x: Floats, y: Floats, noise: Floats) -> Work:
+        workspace, count = self._workspace, len(y)
+        workspace["count"] = count
+        workspace["y"][:count], workspace["noise"][:count] = y, noise
+        for feature, row in enumerate(x):
+            workspace["x"][feature, :count] = row
+            yield charge(2 * count)
+
+    def _optimise_hyperparameters(self, free: NDArray[np.bool_], steps: int) -> Work:
+        """Rprop: each scale keeps a step of its own, and uses only the gradient's sign."""
+        workspace, scales, count = self._workspace, self._scales, int(self._workspace["count"])
+        step, before = np.full(SCALES, 0.2), np.zeros(SCALES)
+        self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
+        for _ in range(steps):
+            workspace["gradient"] = -scales / PRIOR_WIDTH**2
+            yield from self._factor_subset(count, 200 + 12 * count + 0.03 * count**2)
+            yield from self._gradient(count, 300 + 10 * count + 0.02 * count**2)
+            direction = np.where(np.isfinite(workspace["gradient"]), np.sign(workspace["gradient"]), 0.0)
+            turned = direction * before < 0
+            step = np.minimum(step * np.where(turned, 0.5, 1 + 0.4 * abs(before)), 0.7)
+            before = np.where(turned, 0.0, direction)
+            np.clip(scales + step * direction, LEAST, MOST, out=scales)
+            self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
+            yield charge(15_000)
+
+    def _choose_centres(self, tolerance: float) -> Work:
+        workspace, count = self._workspace, int(self._workspace["count"])
+        yield from self._start_pivoting(count, 10)
+        left = workspace["left"][:count]
+        tolerance = max(tolerance, 1e-11 * left.max())
+        for row in range(min(count, CENTRES)):
+            pivot = left.argmax()
+            if row and left[pivot] < tolerance:
+                break
+            workspace["row"], workspace["pivot"], self._fit["size"] = row, pivot, row + 1
+            yield from self._pivot(count, 5 + 0.13 * row)

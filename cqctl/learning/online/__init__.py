@@ -1,0 +1,1 @@
+"""The papers' learning from one transition at a time: the updates of Q, and grid refinement."""

@@ -1,0 +1,1 @@
+"""From the model to Q: transitions between vertices, and sweeps over them."""

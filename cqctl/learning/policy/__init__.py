@@ -1,0 +1,1 @@
+"""From a state to action values, in constant time."""
