@@ -7,16 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 from scipy.optimize import differential_evolution
 
-from cqctl.analysis.evaluate.places import simulate
-from cqctl.analysis.evaluate.trial_runner import score_type
-from cqctl.analysis.evaluate.trials import Case, Schedule, Trial, trial_ticks
+from cqctl.analysis.evaluate.trial_runner import simulate_trials
+from cqctl.analysis.evaluate.trials import OperatingPoint, Schedule, Trial, trial_ticks
+from cqctl.analysis.offline import make_agent
 from cqctl.config.drivers import make_driver
-from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
-from cqctl.learning.agent import Agent
 from tests.support.tables import merged, toml
 from tests.support.workbench import preset
 
@@ -39,15 +36,14 @@ def tune(tables, setpoints):
     """A global search over five decades of each gain, and the bias."""
     tables = merged(tables, {"loop": {"seed": TUNING_SEED}, "learning": {"planning": False}})
     first = validate(tables)
-    agent, driver = Agent(problem_of(first), method_of(first)), make_driver(first)
-    cases = [Case({"setpoint": setpoint}, agent.q) for setpoint in setpoints]
-    trials = [Trial(pair, False, cases[pair % len(cases)]) for pair in range(TUNING_TRIALS)]
+    agent, driver = make_agent(first), make_driver(first)
+    points = [OperatingPoint({"setpoint": setpoint}, agent.q) for setpoint in setpoints]
+    trials = [Trial(pair, False, points[pair % len(points)]) for pair in range(TUNING_TRIALS)]
 
     def cost(point):
         config = validate(tables | {"baseline": gains(point)}, with_driver=False)
-        scores = np.zeros(len(trials), score_type(config))
-        simulate(config, agent, driver, Schedule(trials, trial_ticks(config, None)), scores)
-        return scores["cost"].mean()
+        schedule = Schedule(trials, trial_ticks(config, None))
+        return simulate_trials(config, agent, driver, schedule)["cost"].mean()
 
     bounds = [(-1, 4), (-4, 1), (-1, 4), (0, 100)]
     return gains(

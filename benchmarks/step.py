@@ -15,9 +15,10 @@ from mushroom_rl.policy import EpsGreedy
 from mushroom_rl.utils.parameters import Parameter
 from mushroom_rl.utils.spaces import Box, Discrete
 
-from benchmarks.learning.rig import Rig, tables_of
+from benchmarks.learning.rig import Rig
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import Axis, Method, Problem
+from tests.support import workbench
 
 ROUNDS = 7
 ACTIONS = 5
@@ -70,7 +71,7 @@ def steps():
 
 def planning(preset, ticks):
     """Times every call of `plan` while a preset is learnt, and among them the sweeps."""
-    rig, pieces, swept = Rig(tables_of(preset), seed=0), [], np.zeros(2)
+    rig, pieces, swept = Rig(workbench.preset(preset), seed=0), [], np.zeros(2)
     plan, stage = rig.agent.plan, rig.agent._planner._stages[-1]
     sweep = stage._sweep._run
 

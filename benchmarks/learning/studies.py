@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.learning.plants import ODES
 from benchmarks.learning.reference import true_policy
-from benchmarks.learning.rig import tables_of
 from cqctl.learning.discount import cost_weights
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
 from cqctl_sim.testbed.gym_tasks import TASKS
 from tests.support.tables import merged
+from tests.support.workbench import preset
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Study:
 
 def gym(env, budget, **changes):
     task = TASKS[env]
-    return Study(env, tables_of(task.preset, **changes), task.score, task.threshold, budget)
+    return Study(env, preset(task.preset, **changes), task.score, task.threshold, budget)
 
 
 def simulated(title, name, goal, budget, starts=None, **changes):
-    tables = tables_of(name, **changes)
+    tables = preset(name, **changes)
     plant, trial = PLANTS[name].changed(**tables["driver"].get("physics", {})), scores.TRIALS[name]
 
     def score(policy):
@@ -111,7 +111,7 @@ def oscillator(h, budget, planning=True):
 
 def friction():
     """A start that sticks just short of the top is not held, but costs less than another swing would."""
-    physics, h = {"dry_friction": 0.5}, tables_of("pendulum")["loop"]["h"]
+    physics, h = {"dry_friction": 0.5}, preset("pendulum")["loop"]["h"]
     starts = np.random.default_rng(1000).uniform(-0.2, 0.2, (200, 2)) + np.array([np.pi, 0])
 
     def cost(policy):

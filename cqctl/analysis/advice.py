@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 FEWEST, MOST = 200, 50_000  # ticks to go by
 RUNS = 3  # the last so many are looked at
-BRISK = 75  # the percentile of motion that counts
+PERCENTILE = 75  # of the motion: the one that counts
 FEW_CELLS, CELLS, MANY_CELLS = 0.8, 2.5, 8.0  # a decision: what suits the plain updates, and what does not
 LONGEST_MOVE = 0.15  # of a range in a decision
 LONGEST_DISCOUNT = 0.25  # ρ times a decision's length
@@ -37,7 +37,7 @@ class Advice(NamedTuple):
 
 
 class _Motion:
-    """Recorded states, and the unbroken stretches that they form."""
+    """Recorded states, and the unbroken segments that they form."""
 
     def __init__(self, problem: Problem, records: NDArray[Any], h: float) -> None:
         self._h, self._periodic = h, np.array([axis.periodic for axis in problem.axes])
@@ -46,20 +46,20 @@ class _Motion:
         good = (records["drop"] < 0) & np.isfinite(states).all(axis=1)
         records, self.states = records[good], states[good]
         jumps = (records["terminated"] | records["truncated"] | records["reset"]) != 0
-        self._stretch = np.cumsum([0, *(jumps[:-1] | (np.diff(records["tick"]) != 1))])
+        self._segment = np.cumsum([0, *(jumps[:-1] | (np.diff(records["tick"]) != 1))])
 
     def within(self, seconds: float) -> Floats:
         """The share of each range that is crossed in this time. Over many ticks, sensor noise adds little."""
         lag = max(1, round(seconds / self._h))
-        while lag > 1 and (self._stretch[lag:] == self._stretch[:-lag]).sum() < FEWEST / 2:
+        while lag > 1 and (self._segment[lag:] == self._segment[:-lag]).sum() < FEWEST / 2:
             lag //= 2
         moves = (self.states[lag:] - self.states[:-lag])[
-            self._stretch[lag:] == self._stretch[:-lag]
+            self._segment[lag:] == self._segment[:-lag]
         ] / self._spans
         if not len(moves):
             return np.zeros(len(self._spans))
         moves -= np.rint(moves) * self._periodic
-        return np.asarray(np.percentile(abs(moves), BRISK, axis=0) * seconds / (lag * self._h))
+        return np.asarray(np.percentile(abs(moves), PERCENTILE, axis=0) * seconds / (lag * self._h))
 
 
 def advise(problem: Problem, nodes: Sequence[int], planning: bool, state_dir: Path) -> Advice | None:
@@ -97,9 +97,9 @@ def _advice(problem: Problem, nodes: Sequence[int], planning: bool, motion: _Mot
     crossed, notes = moved * cells, []
     fastest = names[crossed.argmax()]
     if moved.max() > LONGEST_MOVE:
-        cure = f"loop.h = {shorter:g}" if shorter < h else f"loop.hold = {hold}"
+        remedy = f"loop.h = {shorter:g}" if shorter < h else f"loop.hold = {hold}"
         name = names[moved.argmax()]
-        notes.append(f"A decision moves {name} by {moved.max():.0%} of its range, too far. Try {cure}.")
+        notes.append(f"A decision moves {name} by {moved.max():.0%} of its range, too far. Try {remedy}.")
     # The planner takes steps of its own length, and needs no visits to fill a fine grid.
     elif not planning and crossed.max() < FEW_CELLS and hold > problem.hold:
         notes.append(

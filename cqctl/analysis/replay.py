@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cqctl.analysis.learnt import restored
+from cqctl.analysis.offline import make_agent
 from cqctl.config.names import Names
-from cqctl.config.problem import method_of, problem_of
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.counters import REASONS
 from cqctl.control.modes import Mode, ModeState
 from cqctl.control.signals import Reading, recorded_names
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
-from cqctl.learning.agent import Agent
 from cqctl.runtime.ring import Ring, fingerprint
 from cqctl.runtime.shared import SharedMemory
 from cqctl.storage.checkpoint import open_checkpoint
-from cqctl.storage.conditions import conditions_of
 from cqctl.storage.recording import START, Recording
-from cqctl.storage.resume import restore
 
 COMPARED = ("signal", "drop", "cost", "end", "mode", "action")
 EVALUATION = "evaluation"  # the first event of a run that `cqctl eval` made
@@ -31,7 +29,7 @@ BATCH = 1000  # ticks between comparisons
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Comparison:
     ticks: int  # that came out the same
     first_difference: int | None = None  # a tick
     difference: str | None = None
@@ -63,10 +61,10 @@ class Replay(NoOutputs):
 
     def __init__(self, recording: Recording) -> None:
         self._recording, header, config = recording, recording.header, recording.config
-        problem = problem_of(config, header.parameters)
-        self._agent = Agent(problem, method_of(config))
         if header.resumed:
-            restore(open_checkpoint(recording.folder / START), self._agent, conditions_of(config, problem))
+            self._agent = restored(config, open_checkpoint(recording.folder / START), header.parameters)
+        else:
+            self._agent = make_agent(config, header.parameters)
         mode_state = ModeState(Mode(header.mode), Mode(header.selected))
         self._controller = Controller(config, self._agent, self, mode_state, header.parameters)
         self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
@@ -81,7 +79,7 @@ class Replay(NoOutputs):
     def reset(self) -> bool:
         return self._was_reset
 
-    def run(self) -> Verdict:
+    def run(self) -> Comparison:
         tick = None
         for first, records in self._recording.blocks():
             if first != self.done:
@@ -90,19 +88,21 @@ class Replay(NoOutputs):
                     "be replayed past them. Up to there it is the same."
                 )
             for at in range(0, len(records), BATCH):
-                if verdict := self._compare(records[at : at + BATCH]):
-                    return verdict
+                if comparison := self._compare(records[at : at + BATCH]):
+                    return comparison
             tick = int(records["tick"][-1])
         self._obey_events()
         ending = next((event for event in self._events if event["kind"] == "ended"), None)
         if ending is None or ending["after"] != self.done or ending["q"] is None:
-            return Verdict(self.done)
+            return Comparison(self.done)
         self._plan_to(ending["planned"])
         if fingerprint(self._agent.q) != ending["q"]:
-            return Verdict(self.done, tick, "every action is the same, but the last Q is not", q_checked=True)
-        return Verdict(self.done, q_checked=True)
+            return Comparison(
+                self.done, tick, "every action is the same, but the last Q is not", q_checked=True
+            )
+        return Comparison(self.done, q_checked=True)
 
-    def _compare(self, recorded: NDArray[Any]) -> Verdict | None:
+    def _compare(self, recorded: NDArray[Any]) -> Comparison | None:
         for record in recorded[list(_Record._fields)].tolist():
             self._tick(_Record._make(record))
         replayed = self._ring.drain()[1]
@@ -115,7 +115,7 @@ class Replay(NoOutputs):
             return None
         index, column, was, now = min(differences, key=lambda difference: difference[0])
         same = self.done - len(recorded) + index
-        return Verdict(same, int(recorded["tick"][index]), f"{column} was {was}, and is now {now}")
+        return Comparison(same, int(recorded["tick"][index]), f"{column} was {was}, and is now {now}")
 
     def _tick(self, record: _Record) -> None:
         self._obey_events()
@@ -149,10 +149,10 @@ class Replay(NoOutputs):
                 with contextlib.suppress(CqctlError):  # it was refused then too
                     self._controller.obey(event)
 
-    def _plan_to(self, pieces: int) -> None:
-        for _ in range(pieces - self._planned):
+    def _plan_to(self, slices: int) -> None:
+        for _ in range(slices - self._planned):
             self._agent.plan()
-        self._planned = pieces
+        self._planned = slices
 
 
 def _columns(records: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:

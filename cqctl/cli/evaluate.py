@@ -10,10 +10,10 @@ from typing import Any
 import click
 import numpy as np
 
-from cqctl.analysis.evaluate import places
+from cqctl.analysis.evaluate.on_rig import run_on_rig
 from cqctl.analysis.evaluate.summary import CONFIDENCE, SIDES, summarise
-from cqctl.analysis.evaluate.trial_runner import score_type
-from cqctl.analysis.evaluate.trials import Schedule, in_pairs, make_cases, trial_ticks
+from cqctl.analysis.evaluate.trial_runner import score_type, simulate_trials
+from cqctl.analysis.evaluate.trials import Schedule, in_pairs, operating_points, trial_ticks
 from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs
 from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
@@ -26,7 +26,7 @@ from cqctl.runtime.shared import SharedMemory
 log = logging.getLogger(__name__)
 
 SIMULATED_PAIRS, RIG_PAIRS = 20, 4
-MOST_CASES = 100
+MOST_POINTS = 100
 
 
 def _sets(_ctx: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[float]]:
@@ -37,8 +37,8 @@ def _sets(_ctx: click.Context, _option: click.Parameter, texts: tuple[str, ...])
         raise click.BadParameter("give a name and its values, such as setpoint=40,50,60.") from None
     if not all(math.isfinite(value) for values in sets.values() for value in values):
         raise click.BadParameter("give finite numbers.")
-    if math.prod(map(len, sets.values())) > MOST_CASES:
-        raise click.BadParameter(f"the values form over {MOST_CASES} combinations.")
+    if math.prod(map(len, sets.values())) > MOST_POINTS:
+        raise click.BadParameter(f"the values form over {MOST_POINTS} combinations.")
     return sets
 
 
@@ -85,10 +85,10 @@ def evaluate(
     refuse_unless_it_fits(config, str(path))
     driver = make_driver(config, path.resolve().parent)
     checkpoint, parameters = learnt(config, state_dir)
-    cases = make_cases(config, checkpoint, parameters, sets)
-    laps = trials or math.ceil((SIMULATED_PAIRS if driver.simulated else RIG_PAIRS) / len(cases))
-    pairs = laps * len(cases)
-    schedule = Schedule(in_pairs(cases, pairs), trial_ticks(config, duration), rest)
+    points = operating_points(config, checkpoint, parameters, sets)
+    repeats = trials or math.ceil((SIMULATED_PAIRS if driver.simulated else RIG_PAIRS) / len(points))
+    pairs = repeats * len(points)
+    schedule = Schedule(in_pairs(points, pairs), trial_ticks(config, duration), rest)
     scores = SharedMemory().zeros(len(schedule.trials), score_type(config))
     seconds = schedule.ticks * config.loop.h
     if config.baseline is None:
@@ -101,11 +101,11 @@ def evaluate(
     fault = None
     if driver.simulated:
         with progress(look):
-            places.simulate(config, restored(config, checkpoint, parameters), driver, schedule, scores)
+            simulate_trials(config, restored(config, checkpoint, parameters), driver, schedule, scores)
     else:
         log.info("Trials of %g s on the rig, %d for each side. `cqctl stop` ends them.", seconds, pairs)
         companions = [lambda _: logs.in_background(), lambda _: progress(look)]
-        fault = places.run_on_rig(config, driver, state_dir, schedule, scores, arm, companions)["fault"]
+        fault = run_on_rig(config, driver, state_dir, schedule, scores, arm, companions)["fault"]
     is_complete = bool(scores["ticks"].all())
     result = {"simulated": driver.simulated, "duration": seconds, "complete": is_complete, "fault": fault}
     result |= summarise(config, schedule.trials, scores)

@@ -13,9 +13,9 @@ from typing import Any
 import click
 
 from cqctl.analysis.sweep import executors
-from cqctl.analysis.sweep.cases import make_cases, parse_varied, spelt
+from cqctl.analysis.sweep.cases import as_text, make_cases, parse_varied
 from cqctl.analysis.sweep.results import Result, draw, write_table
-from cqctl.analysis.sweep.runs import Curve, Job, learning_curve, marks
+from cqctl.analysis.sweep.runs import Curve, Job, learning_curve, scoring_ticks
 from cqctl.cli.options import json_option, show
 from cqctl.cli.progress import progress
 from cqctl.errors import CqctlError
@@ -79,7 +79,9 @@ def sweep(
     for result, number in itertools.product(results, range(seeds)):
         config = result.case.config
         ticks = max(1, round(duration / config.loop.h)) if duration else steps
-        job = Job(config, path.resolve().parent, config.loop.seed + number, marks(ticks, points), trials)
+        job = Job(
+            config, path.resolve().parent, config.loop.seed + number, scoring_ticks(ticks, points), trials
+        )
         work.append((result, job))
     workers = min(jobs or len(os.sched_getaffinity(0)), len(work))
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no worker is left running
@@ -126,7 +128,7 @@ def _describe(summaries: Sequence[dict[str, Any]]) -> str:
     rows = [[*keys, "median cost", "best", "worst", "successes", "failures", "faults"]]
     for summary in summaries:
         figures = *summary["cost"].values(), summary["successes"], summary["failures"], len(summary["faults"])
-        values = (spelt(summary["values"][key]) for key in keys)
+        values = (as_text(summary["values"][key]) for key in keys)
         rows.append([*values, *("-" if n is None else format(n, ".4g") for n in figures)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)

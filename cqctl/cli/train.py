@@ -47,11 +47,11 @@ def train(
     config = read_config(path, with_driver=False)
     refuse_unless_it_fits(config, str(path))
     training = Training(config, mapping, decimal)
-    with progress(lambda: (f"{training.tally.read:,} rows read{', planning' * training.is_planning}", None)):
+    with progress(lambda: (f"{training.counts.read:,} rows read{', planning' * training.is_planning}", None)):
         report = training.run(logs, state_dir, fresh)
     lines = [
         *_describe(report).splitlines(),
-        *(f"Dropped {line}." for line in training.tally.drops()),
+        *(f"Dropped {line}." for line in training.counts.drops()),
         *report["notes"],
     ]
     lines.append(f"Saved in {state_dir}.")

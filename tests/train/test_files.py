@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from cqctl.analysis.train.columns import Needs
+from cqctl.analysis.train.columns import Wanted
 from cqctl.analysis.train.csv_log import read_csv
-from cqctl.analysis.train.pacing import ticks
-from cqctl.analysis.train.rows import Tally
+from cqctl.analysis.train.resampling import resample
+from cqctl.analysis.train.rows import RowCounts
 from cqctl.config.reader import validate
 from cqctl.errors import CqctlError
 from tests.support.tables import tables
@@ -21,10 +21,10 @@ COMMAS = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def read(text, decimal=None, **mapping):
-    """Each tick as (ticks since the last, x, u), and the tally."""
-    config, tally = validate(tables(loop={"h": 1}), with_driver=False), Tally()
-    log = read_csv("log.csv", io.StringIO(text, newline=None), Needs(config, mapping), decimal, tally)
-    return [(advance, sample["x"], sample["u"]) for advance, _, sample, _ in ticks(log, tally)], tally
+    """Each tick as (ticks since the last, x, u), and the counts."""
+    config, counts = validate(tables(loop={"h": 1}), with_driver=False), RowCounts()
+    log = read_csv("log.csv", io.StringIO(text, newline=None), Wanted(config, mapping), decimal, counts)
+    return [(advance, sample["x"], sample["u"]) for advance, _, sample, _ in resample(log, counts)], counts
 
 
 def timed(spell, title="time"):
@@ -71,9 +71,9 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_it_reads_as_the_clean_file_does(way):
-    found, tally = read(SAVED[way])
+    found, counts = read(SAVED[way])
     assert found == [(1 if time else -1, x, u) for time, x, u in ROWS]
-    assert not tally.dropped
+    assert not counts.dropped
 
 
 @pytest.mark.parametrize("style", ["%d.%m.%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%Y-%m-%d %H:%M:%S", "%H:%M:%S"])
@@ -92,17 +92,17 @@ def test_points_that_may_mark_thousands_are_asked_about(text):
 
 
 def test_a_log_with_no_time_says_so_and_splits_at_a_bad_row():
-    found, tally = read("x,u\n1,0\n2,0\n#N/A,0\n4,0\n5,0\n6,0\n")
+    found, counts = read("x,u\n1,0\n2,0\n#N/A,0\n4,0\n5,0\n6,0\n")
     assert [advance for advance, *_ in found] == [-1, 1, 2, 1, 1]
-    assert "no time column" in tally.notes[0]
-    assert tally.drops() == ["1 not_a_number, first at log.csv, line 4: x is '#N/A'"]
+    assert "no time column" in counts.notes[0]
+    assert counts.drops() == ["1 not_a_number, first at log.csv, line 4: x is '#N/A'"]
 
 
 def test_gaps_restarts_and_repeats():
     times = [0, 1, 2.02, 2.98, 6, 7, 7, 8, 0, 1, 2, 9000, 9001]
-    found, tally = read("time,x,u\n" + "".join(f"{time},0,0\n" for time in times))
+    found, counts = read("time,x,u\n" + "".join(f"{time},0,0\n" for time in times))
     assert [advance for advance, *_ in found] == [-1, 1, 1, 1, 3, 1, 1, -1, 1, 1, 0, 1]
-    assert tally.dropped == {"stale": 1}
+    assert counts.dropped == {"stale": 1}
 
 
 def test_a_faster_log_gives_each_tick_its_mean_action():
@@ -118,8 +118,8 @@ def test_columns_can_be_chosen():
 
 
 def test_a_cut_row_and_one_with_too_many_cells_are_dropped():
-    _, tally = read(CLEAN + "5,0,5,1\n6,0.")
-    assert tally.dropped == {"malformed": 2}
+    _, counts = read(CLEAN + "5,0,5,1\n6,0.")
+    assert counts.dropped == {"malformed": 2}
 
 
 def test_the_decimal_mark_settles_what_is_ambiguous():

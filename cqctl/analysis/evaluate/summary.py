@@ -22,7 +22,7 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     """Costs are compared on whole pairs. Limit hits count in every trial that ended."""
     done = int(np.count_nonzero(scores["ticks"]))
     scores, trials = scores[:done], trials[:done]
-    costs = charged(scores, scores["ticks"].max(initial=1))
+    costs = mean_costs(scores, scores["ticks"].max(initial=1))
     is_policy = np.array([trial.is_policy for trial in trials], np.bool_)
     is_paired = np.arange(done) < done // 2 * 2
     ends = (scores["end"] == End.SUCCESS).astype(int) - (scores["end"] == End.FAILURE)
@@ -52,7 +52,7 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     }
 
 
-def charged(scores: NDArray[Any], ticks: int) -> Floats:
+def mean_costs(scores: NDArray[Any], ticks: int) -> Floats:
     """The mean cost rate over so many ticks. Ending early is no cheap way out.
 
     The time after a failure costs the highest rate seen, and that after a success the lowest.

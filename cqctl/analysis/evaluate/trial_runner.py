@@ -1,22 +1,27 @@
 """A controller that runs trials and scores them. Guard, limits and episodes are those of any run."""
 
+import contextlib
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.analysis.evaluate.trials import Schedule
+from cqctl.analysis.offline import OfflineLoop, with_keys
 from cqctl.config.schema import Config
 from cqctl.control.controller import Controller, Outputs
 from cqctl.control.counters import Count, Counters
 from cqctl.control.modes import HALTED, Mode, ModeState
-from cqctl.driver import BadSample, Sample
+from cqctl.driver import BadSample, Driver, Sample
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.learning.problem import End
 from cqctl.runtime.command_handler import Finished
+
+FIRST_SEED = 1000  # after the config's, so that no start is one that learning began from
 
 
 def score_type(config: Config) -> np.dtype[Any]:
@@ -37,10 +42,10 @@ def score_type(config: Config) -> np.dtype[Any]:
 
 
 class _Sums:
-    def __init__(self, actions: int) -> None:
+    def __init__(self, safe: tuple[float, ...]) -> None:
         self.cost = self.lowest = self.highest = 0.0
         self.costed = self.ticks = 0
-        self.effort, self.travel = [0.0] * actions, [0.0] * actions
+        self.safe, self.effort, self.travel = safe, [0.0] * len(safe), [0.0] * len(safe)
 
     def add_cost(self, rate: float) -> None:
         if math.isfinite(rate):
@@ -48,12 +53,10 @@ class _Sums:
             self.costed += 1
             self.lowest, self.highest = min(self.lowest, rate), max(self.highest, rate)
 
-    def add_action(
-        self, action: tuple[float, ...], before: tuple[float, ...], safe: tuple[float, ...]
-    ) -> None:
+    def add_action(self, action: tuple[float, ...], before: tuple[float, ...]) -> None:
         self.ticks += 1
         for index, value in enumerate(action):
-            self.effort[index] += abs(value - safe[index])
+            self.effort[index] += abs(value - self.safe[index])
             self.travel[index] += abs(value - before[index])
 
 
@@ -74,8 +77,8 @@ class TrialRunner(Controller):
         counters: Counters | None = None,
         is_at_start: bool = False,
     ) -> None:
-        config = config.model_copy(update={"episode": config.episode.model_copy(update={"time_limit": None})})
-        mode_state, first = ModeState(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].case
+        config = with_keys(config, episode={"time_limit": None})
+        mode_state, first = ModeState(Mode.FROZEN, Mode.FROZEN), schedule.trials[0].point
         super().__init__(config, agent, outputs, mode_state, first.parameters, counters)
         self.in_charge = self._who_drives
         self._period, self._can_settle = config.loop.h, bool(config.episode.settled)
@@ -89,7 +92,7 @@ class TrialRunner(Controller):
         agent.q[...] = first.q
 
     def may_plan(self) -> bool:
-        """Each case's Q was planned beforehand, and none may reach the rig's checkpoint."""
+        """Each operating point's Q was planned beforehand, and none may reach the rig's checkpoint."""
         return False
 
     def obey(self, order: Mapping[str, Any]) -> None:
@@ -112,7 +115,7 @@ class TrialRunner(Controller):
         return Mode.FROZEN if self._schedule.trials[self._number].is_policy else Mode.BASELINE
 
     def _begin_trial(self) -> None:
-        self._sums, self._began = _Sums(len(self.action)), self._tick
+        self._sums, self._began = _Sums(self.guard.safe), self._tick
         self._end_at = self._tick + self._schedule.ticks
         self.hand_over()
         self._episodes_seen = self.counters.values[Count.EPISODES]
@@ -131,13 +134,13 @@ class TrialRunner(Controller):
             if has_ended or has_tripped:
                 self._end_trial(sums, has_tripped)
             else:
-                sums.add_action(self.action, self._before, self.guard.safe)
+                sums.add_action(self.action, self._before)
                 self._switches = self.guard.switches
         if is_halted or self._number == len(self._scores):
             raise Finished
         is_fresh = self.episodes.jumps and self._schedule.rest is None  # so there is no need to rest on
         if has_ended and (sums or is_fresh or self._start_at == math.inf):
-            self._lead_in()
+            self._prepare_next()
 
     def _end_trial(self, sums: _Sums, has_tripped: bool) -> None:
         score = self._scores[self._number]
@@ -158,14 +161,31 @@ class TrialRunner(Controller):
     def _value(self, condition: str) -> float:
         return float(self.signals.values[self.signals.slot(condition)])
 
-    def _lead_in(self) -> None:
-        schedule, case = self._schedule, self._schedule.trials[self._number].case
+    def _prepare_next(self) -> None:
+        schedule, point = self._schedule, self._schedule.trials[self._number].point
         if schedule.rest is not None:
             rest = schedule.rest / self._period
         else:
             has_own_way = self.episodes.jumps or self._can_settle
             rest = 0 if has_own_way else schedule.ticks
         self._start_at, self._end_at = self._tick + rest, math.inf
-        if case.parameters != self.parameters:
-            self.set_parameters(case.parameters)
-            self.agent.q[...] = case.q
+        if point.parameters != self.parameters:
+            self.set_parameters(point.parameters)
+            self.agent.q[...] = point.q
+
+
+def simulate_trials(
+    config: Config, agent: Agent, driver: Driver[Any], schedule: Schedule, scores: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """Each trial has a plant of its own, seeded by its pair. A trip ends the trial and latches nothing."""
+    scores = np.zeros(len(schedule.trials), score_type(config)) if scores is None else scores
+    for trial, score in zip(schedule.trials, scores[:, None], strict=True):
+        rig = replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
+        plant = type(driver)(driver.settings, rig)
+        runner = TrialRunner(config, agent, plant, schedule._replace(trials=[trial]), score, is_at_start=True)
+        with OfflineLoop(runner, plant) as loop, contextlib.suppress(Finished):
+            loop.run()
+        if not score["ticks"][0]:
+            fault = runner.mode_state.fault
+            raise CqctlError(f"the simulation's trial {trial.pair + 1} ended in a fault: {fault}.")
+    return scores

@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.messages import suggestion
@@ -15,25 +14,22 @@ from cqctl.storage.checkpoint import Checkpoint
 HORIZONS = 5  # of 1/rho each, in a trial by default
 
 
-@dataclass(frozen=True)
-class Case:
+class OperatingPoint(NamedTuple):
     parameters: Mapping[str, float]
     q: Floats
 
 
-@dataclass(frozen=True)
-class Trial:
-    pair: int  # the two trials of a pair have the same start and the same case
+class Trial(NamedTuple):
+    pair: int  # the two trials of a pair have the same start and the same operating point
     is_policy: bool
-    case: Case
+    point: OperatingPoint
 
     def description(self) -> dict[str, Any]:
         driver = "policy" if self.is_policy else "baseline"
-        return {"pair": self.pair, "driver": driver, "parameters": self.case.parameters}
+        return {"pair": self.pair, "driver": driver, "parameters": self.point.parameters}
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     trials: Sequence[Trial]
     ticks: int  # a trial
     rest: float | None = None  # s under the safe action before each. None: a trial's length, where needed
@@ -44,25 +40,25 @@ def trial_ticks(config: Config, duration: float | None) -> int:
     return max(1, round(seconds / config.loop.h))
 
 
-def in_pairs(cases: Sequence[Case], pairs: int) -> list[Trial]:
-    """Who goes first alternates, for each case, so that a drift of the rig favours neither."""
+def in_pairs(points: Sequence[OperatingPoint], pairs: int) -> list[Trial]:
+    """Who goes first alternates, at each operating point, so that a drift of the rig favours neither."""
     trials = []
     for pair in range(pairs):
-        lap, index = divmod(pair, len(cases))
-        order = (False, True) if (lap + index) % 2 == 0 else (True, False)
-        trials += [Trial(pair, is_policy, cases[index]) for is_policy in order]
+        repeat, index = divmod(pair, len(points))
+        order = (False, True) if (repeat + index) % 2 == 0 else (True, False)
+        trials += [Trial(pair, is_policy, points[index]) for is_policy in order]
     return trials
 
 
-def make_cases(
+def operating_points(
     config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float], sets: Mapping[str, list[float]]
-) -> list[Case]:
+) -> list[OperatingPoint]:
     """One for each combination of values. One that changes the objective is planned for, in memory."""
     for name in sets.keys() - parameters.keys():
         raise ConfigError(f"--set {name}: it is not in [parameters]. {suggestion(name, parameters)}")
-    cases = []
+    points = []
     for values in itertools.product(*sets.values()):
         changed = {**parameters, **dict(zip(sets, values, strict=True))}
         agent = replanned(config, checkpoint, changed) or restored(config, checkpoint, changed)
-        cases.append(Case(changed, agent.q))
-    return cases
+        points.append(OperatingPoint(changed, agent.q))
+    return points

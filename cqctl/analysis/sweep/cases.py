@@ -19,18 +19,11 @@ MOST_CASES = 1000
 
 class Case(NamedTuple):
     values: dict[str, Any]  # by varied key
+    label: str
     config: Config
 
-    @property
-    def label(self) -> str:
-        return _label(self.values)
 
-
-def _label(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key} = {spelt(value)}" for key, value in values.items()) or "the config"
-
-
-def spelt(value: object) -> str:
+def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -60,12 +53,13 @@ def make_cases(path: Path, varied: Mapping[str, list[Any]]) -> list[Case]:
         values, tables = dict(zip(varied, combination, strict=True)), copy.deepcopy(base)
         for key, value in values.items():
             _assign(tables, key.split("."), value, key)
-        source = f"{path} with {_label(values)}" if values else str(path)
+        label = ", ".join(f"{key} = {as_text(value)}" for key, value in values.items()) or "the config"
+        source = f"{path} with {label}" if values else str(path)
         config = validate(tables, source, folder)
         refuse_unless_it_fits(config, source)
         if not make_driver(config, folder).simulated:
             raise ConfigError(f'{source}: a sweep never moves a rig. It needs a driver.kind such as "sim".')
-        cases.append(Case(values, config))
+        cases.append(Case(values, label, config))
     return cases
 
 

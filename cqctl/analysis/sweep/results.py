@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cqctl.analysis.sweep.cases import Case, spelt
+from cqctl.analysis.sweep.cases import Case, as_text
 from cqctl.analysis.sweep.runs import Curve, Point
 from cqctl.storage.files import replacing
 
@@ -52,7 +52,7 @@ def write_table(results: Sequence[Result], file: Path) -> None:
 
 def _cell(value: object) -> str:
     """A spreadsheet would run an expression such as -x**2 as a formula of its own."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else spelt(value)
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else as_text(value)
 
 
 def draw(results: Sequence[Result], file: Path) -> None:

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from cqctl.analysis.offline import with_keys
 from cqctl.config.messages import suggestion
 from cqctl.config.names import Names, expressions
 from cqctl.config.schema import Config, Signal
 from cqctl.errors import ConfigError, CqctlError
 
-CLOCKS = (
+TIME_TITLES = (
     *("time", "time_s", "time_ms", "time_us", "timestamp", "time_stamp", "datetime", "date_time"),
     *("t", "t_s", "t_ms", "elapsed", "elapsed_time", "seconds", "millis", "micros", "date"),
 )
@@ -19,17 +20,17 @@ UNIT = re.compile(r"[(\[]")  # begins with one of these
 LIMITS = ("trip", "recover")
 
 
-def plain(title: str) -> str:
+def normalised(title: str) -> str:
     """Without its letter case, a comment sign before it and a unit after it."""
     return re.sub(r"\s+", "_", UNIT.split(title)[0].strip(' \t#%"').casefold())
 
 
-class Titles:
+class Header:
     def __init__(self, titles: Sequence[str], mapping: Mapping[str, str]) -> None:
         self.titles, self._mapping = [title.strip() for title in titles], mapping
         self._alike = defaultdict(list)
         for index, title in enumerate(self.titles):
-            self._alike[plain(title)].append(index)
+            self._alike[normalised(title)].append(index)
 
     def find(self, *names: str) -> int | None:
         """The column that the user chose for one of these names, or else the first with such a title."""
@@ -40,7 +41,7 @@ class Titles:
         return next((index for name in names if (index := self._titled(name)) is not None), None)
 
     def _titled(self, name: str) -> int | None:
-        alike = self._alike[plain(name)] if name else []
+        alike = self._alike[normalised(name)] if name else []
         if UNIT.search(name):  # x[1] is not x[0]
             alike = [index for index in alike if self.titles[index].casefold() == name.casefold()]
         found = [index for index in alike if self.titles[index] == name] or alike
@@ -53,7 +54,7 @@ class Titles:
         return f"{', '.join(filter(None, self.titles)):.300}"
 
 
-class Needs:
+class Wanted:
     """`mapping` gives the column for some of the config's names. An empty one means that there is none."""
 
     def __init__(self, config: Config, mapping: Mapping[str, str]) -> None:
@@ -63,18 +64,18 @@ class Needs:
         for name in mapping:
             if name not in known:
                 raise ConfigError(f"--column {name}: the config has no such name. {suggestion(name, known)}")
-        self._expected = set(map(plain, [*known, *CLOCKS, *mapping.values()])) - {""}
+        self._expected = set(map(normalised, [*known, *TIME_TITLES, *mapping.values()])) - {""}
 
     def recognised(self, titles: Sequence[str]) -> int:
         """How much a line looks like the header."""
-        return len(self._expected.intersection(map(plain, titles)))
+        return len(self._expected.intersection(map(normalised, titles)))
 
 
 class Columns:
     """A signal is made from its fields as on the rig. Where the log lacks those, it is read ready-made."""
 
-    def __init__(self, needs: Needs, titles: Titles, notes: list[str]) -> None:
-        config, self._names, self._mapping, self._titles = needs.config, needs.names, needs.mapping, titles
+    def __init__(self, wanted: Wanted, titles: Header, notes: list[str]) -> None:
+        config, self._names, self._mapping, self._titles = wanted.config, wanted.names, wanted.mapping, titles
         self.indices: dict[str, int] = {}  # by the key that the controller reads
         self._signals: dict[str, Signal] = {}
         self._can_make: dict[str, bool] = {}
@@ -85,9 +86,9 @@ class Columns:
             )
         texts = expressions(config)
         in_goals = (name for key in GOALS for name in self._names.signals_in(texts.get(key, "0")))
-        wanted = list(dict.fromkeys([*config.state, *in_goals]))
+        used = list(dict.fromkeys([*config.state, *in_goals]))
         actions = {name: titles.find(name, action.field or name) for name, action in config.action.items()}
-        lacking = [field for name in wanted for field in self._lacking(name)]
+        lacking = [field for name in used for field in self._lacking(name)]
         if lacking := list(dict.fromkeys([*lacking, *(name for name, at in actions.items() if at is None)])):
             raise CqctlError(
                 f"there is no column for {', '.join(lacking)}, only {titles}. "
@@ -100,19 +101,13 @@ class Columns:
                 notes.append(f"limits.{key} is not learnt, since there is no column for {absent[0]}.")
                 limits[key] = None
             else:
-                wanted += inputs
-        for name in wanted:
+                used += inputs
+        for name in used:
             self._use(name)
         self.indices |= {name: index for name, index in actions.items() if index is not None}
-        self.config = config.model_copy(
-            update={
-                "signal": self._signals,
-                "action": {name: a.model_copy(update={"field": None}) for name, a in config.action.items()},
-                "episode": config.episode.model_copy(update={"settled": None}),
-                "limits": config.limits.model_copy(update=limits),
-                "baseline": None,
-            }
-        )
+        by_name = {name: action.model_copy(update={"field": None}) for name, action in config.action.items()}
+        config = config.model_copy(update={"signal": self._signals, "action": by_name, "baseline": None})
+        self.config = with_keys(config, episode={"settled": None}, limits=limits)
 
     def _field(self, field: str) -> int | None:
         return self._titles.find(f"field.{field}", field)  # `export` writes the first

@@ -8,9 +8,9 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
-from cqctl.analysis.train import cells
-from cqctl.analysis.train.columns import CLOCKS, FLAGS, Columns, Needs, Titles
-from cqctl.analysis.train.rows import EPISODE, HALTED, TIME, Log, Row, Tally
+from cqctl.analysis.train import parsing
+from cqctl.analysis.train.columns import FLAGS, TIME_TITLES, Columns, Header, Wanted
+from cqctl.analysis.train.rows import EPISODE, HALTED, TIME, Log, Row, RowCounts
 from cqctl.control import modes
 from cqctl.driver import Drop
 from cqctl.errors import CqctlError
@@ -31,21 +31,21 @@ TIME_UNITS = {
 Read = Callable[[str], float]
 
 
-def read_csv(name: str, file: TextIO, needs: Needs, decimal: str | None, tally: Tally) -> Log:
+def read_csv(name: str, file: TextIO, wanted: Wanted, decimal: str | None, counts: RowCounts) -> Log:
     lines = _lines(name, file)
     head = list(itertools.islice(lines, HEADER_WITHIN + LOOK_AHEAD))
     try:
-        at, separator = _find_header(head[:HEADER_WITHIN], needs)
-        titles = Titles(_split(head[at].lstrip("#% "), separator), needs.mapping)
-        columns = Columns(needs, titles, tally.notes)
-        clock = _find_clock(titles, needs, columns)
+        at, separator = _find_header(head[:HEADER_WITHIN], wanted)
+        titles = Header(_split(head[at].lstrip("#% "), separator), wanted.mapping)
+        columns = Columns(wanted, titles, counts.notes)
+        time = _find_time(titles, wanted, columns)
         flags = {EPISODE if flag == "episode" else flag: titles.find(flag) for flag in FLAGS}
     except CqctlError as error:
         raise CqctlError(f"{name}: {error}") from None
     first = [row for line in head[at + 1 :] if "".join(row := _split(line, separator)).strip()]
-    numeric = columns.indices | ({} if clock is None else {TIME: clock})
-    numbers = cells.Numbers((_column(first, i) for i in numeric.values()), separator, decimal)
-    table = _Table(name, titles, first, numbers, tally)
+    numeric = columns.indices | ({} if time is None else {TIME: time})
+    numbers = parsing.Numbers((_column(first, i) for i in numeric.values()), separator, decimal)
+    table = _Table(name, titles, first, numbers, counts)
     table.readers |= {key: (index, numbers.quick) for key, index in numeric.items()}
     for key, index in flags.items():
         if index is not None:
@@ -53,13 +53,13 @@ def read_csv(name: str, file: TextIO, needs: Needs, decimal: str | None, tally: 
     if {"tick", "mode", "dropped"} <= set(titles.titles):  # written by `export`
         table.readers[HALTED] = titles.titles.index("mode"), lambda cell: float(cell in modes.HALTED)
     scale: float | None
-    if clock is None:
-        scale = needs.config.loop.h
-        tally.notes.append(f"{name} has no time column, so its rows are taken to be h = {scale:g} s apart.")
-    elif any(map(cells.STAMP.search, _column(first[:10], clock))):
-        scale, table.readers[TIME] = 1.0, (clock, cells.Stamps().read)
+    if time is None:
+        scale = wanted.config.loop.h
+        counts.notes.append(f"{name} has no time column, so its rows are taken to be h = {scale:g} s apart.")
+    elif any(map(parsing.STAMP.search, _column(first[:10], time))):
+        scale, table.readers[TIME] = 1.0, (time, parsing.Timestamps().read)
     else:
-        scale = _time_unit(titles.titles[clock]) or needs.config.loop.time_scale
+        scale = _time_unit(titles.titles[time]) or wanted.config.loop.time_scale
     return Log(
         name, columns.config, table.rows(itertools.chain(head[at + 1 :], lines), separator, at + 1), scale
     )
@@ -82,7 +82,7 @@ def _column(rows: list[list[str]], index: int) -> list[str]:
     return [row[index] for row in rows if index < len(row)]
 
 
-def _find_header(lines: list[str], needs: Needs) -> tuple[int, str]:
+def _find_header(lines: list[str], wanted: Wanted) -> tuple[int, str]:
     """The line and the separator that show the most names of the config."""
     if not "".join(lines).strip():
         raise CqctlError("the file is empty.")
@@ -90,15 +90,15 @@ def _find_header(lines: list[str], needs: Needs) -> tuple[int, str]:
 
     def likeness(option: tuple[int, str]) -> tuple[int, bool]:
         titles = _split(lines[option[0]], option[1])
-        return needs.recognised(titles), len(titles) > 1
+        return wanted.recognised(titles), len(titles) > 1
 
     return max(options, key=likeness)
 
 
-def _find_clock(titles: Titles, needs: Needs, columns: Columns) -> int | None:
-    if "time" in needs.mapping:
+def _find_time(titles: Header, wanted: Wanted, columns: Columns) -> int | None:
+    if "time" in wanted.mapping:
         return titles.find("time")
-    for name in (needs.config.loop.time_field, *CLOCKS):
+    for name in (wanted.config.loop.time_field, *TIME_TITLES):
         # A capital T is a temperature.
         index = titles.find(name) if name != "t" or any(t.startswith("t") for t in titles.titles) else None
         if index is not None and (name == "time" or index not in columns.indices.values()):
@@ -111,7 +111,7 @@ def _time_unit(title: str) -> float | None:
     return next((scale for scale, words in TIME_UNITS.items() if last_word in words.split("|")), None)
 
 
-def _flag(numbers: cells.Numbers, cell: str) -> float:
+def _flag(numbers: parsing.Numbers, cell: str) -> float:
     return numbers.read(cell) if cell.strip() else 0.0
 
 
@@ -121,9 +121,9 @@ def _label(cell: str) -> float:
 
 class _Table:
     def __init__(
-        self, name: str, titles: Titles, first: list[list[str]], numbers: cells.Numbers, tally: Tally
+        self, name: str, titles: Header, first: list[list[str]], numbers: parsing.Numbers, counts: RowCounts
     ) -> None:
-        self._name, self._titles, self._numbers, self._tally = name, titles.titles, numbers, tally
+        self._name, self._titles, self._numbers, self._counts = name, titles.titles, numbers, counts
         self._width = statistics.mode(map(len, first)) if first else 0
         self.readers: dict[str, tuple[int, Read]] = {}
 
@@ -146,7 +146,7 @@ class _Table:
                 if sample is None and self._is_no_data(row, is_heading=count == 0):
                     continue
                 count += 1
-                if sample := sample or self._read_with_care(row, f"{self._name}, line {line}"):
+                if sample := sample or self._read_slowly(row, f"{self._name}, line {line}"):
                     if is_counted:
                         sample[TIME] = count
                     yield line, sample
@@ -159,10 +159,10 @@ class _Table:
         is_comment = text.startswith(("#", "```")) and len(row) != self._width
         return not text or is_comment or (is_heading and not any(map(str.isdecimal, text.replace("^2", ""))))
 
-    def _read_with_care(self, row: list[str], where: str) -> dict[str, float] | None:
+    def _read_slowly(self, row: list[str], where: str) -> dict[str, float] | None:
         least = max(min(self._width, len(self._titles)), *(index + 1 for index, _ in self.readers.values()))
         if len(row) < least or "".join(row[len(self._titles) :]).strip():
-            self._tally.drop(Drop.MALFORMED, where, f"{len(row)} cells under {len(self._titles)} titles")
+            self._counts.drop(Drop.MALFORMED, where, f"{len(row)} cells under {len(self._titles)} titles")
             return None
         sample = {}
         for key, (index, read) in self.readers.items():
@@ -171,6 +171,6 @@ class _Table:
             except CqctlError as error:
                 raise CqctlError(f"{where}: {self._titles[index]} = {error}") from None
             except ValueError:
-                self._tally.drop("not_a_number", where, f"{self._titles[index]} is {row[index]!r:.40}")
+                self._counts.drop("not_a_number", where, f"{self._titles[index]} is {row[index]!r:.40}")
                 return None
         return sample

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.analysis.train.columns import Columns, Needs, Titles
-from cqctl.analysis.train.rows import HALTED, TIME, Log, Row, Tally
+from cqctl.analysis.train.columns import Columns, Header, Wanted
+from cqctl.analysis.train.rows import HALTED, TIME, Log, Row, RowCounts
 from cqctl.control import modes
 from cqctl.control.counters import REASONS
 from cqctl.errors import CqctlError
@@ -17,24 +17,24 @@ from cqctl.storage.recording import Recording
 BATCH = 10_000  # records turned into Python's numbers at a time
 
 
-def read_recording(run: Recording, needs: Needs, tally: Tally) -> Log:
+def read_recording(run: Recording, wanted: Wanted, counts: RowCounts) -> Log:
     name, dtype = str(run.folder), run.record_type()
     if dtype is None:
-        return Log(name, needs.config, iter(()), 1.0)
-    places = [(part, title) for part in ("signal", "action") for title in dtype[part].names or ()]
+        return Log(name, wanted.config, iter(()), 1.0)
+    stored = [(part, title) for part in ("signal", "action") for title in dtype[part].names or ()]
     try:
-        columns = Columns(needs, Titles([title for _, title in places], needs.mapping), tally.notes)
+        columns = Columns(wanted, Header([title for _, title in stored], wanted.mapping), counts.notes)
     except CqctlError as error:
         raise CqctlError(f"{name}: {error}") from None
-    sources = {key: places[index] for key, index in columns.indices.items()}
-    return Log(name, columns.config, _rows(run, sources, tally), run.config.loop.h, "tick")
+    sources = {key: stored[index] for key, index in columns.indices.items()}
+    return Log(name, columns.config, _rows(run, sources, counts), run.config.loop.h, "tick")
 
 
-def _rows(run: Recording, sources: Mapping[str, tuple[str, str]], tally: Tally) -> Iterator[Row]:
+def _rows(run: Recording, sources: Mapping[str, tuple[str, str]], counts: RowCounts) -> Iterator[Row]:
     halted = [MODES.index(mode) for mode in modes.HALTED]
     for block in run.ticks():
         for start in range(0, len(block), BATCH):
-            records = _sound(block[start : start + BATCH], run, tally)
+            records = _usable(block[start : start + BATCH], run, counts)
             columns = {key: records[part][title] for key, (part, title) in sources.items()} | {
                 TIME: records["tick"],
                 HALTED: np.isin(records["mode"], halted),
@@ -46,10 +46,10 @@ def _rows(run: Recording, sources: Mapping[str, tuple[str, str]], tally: Tally) 
                 yield int(sample[TIME]), sample
 
 
-def _sound(records: NDArray[Any], run: Recording, tally: Tally) -> NDArray[Any]:
+def _usable(records: NDArray[Any], run: Recording, counts: RowCounts) -> NDArray[Any]:
     """Those that could teach when they were recorded."""
     is_bad = (records["drop"] >= 0) | (records["late"] > 0)
     for tick, drop in records[is_bad][["tick", "drop"]].tolist():
         reason = "late" if drop < 0 else REASONS[drop]
-        tally.drop(reason, f"{run.folder}, tick {tick}", "it was so on the rig")
+        counts.drop(reason, f"{run.folder}, tick {tick}", "it was so on the rig")
     return records[~is_bad]

@@ -25,11 +25,11 @@ class Log:
 
 
 @dataclass
-class Tally:
+class RowCounts:
     used: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # the first row dropped for each reason
-    pieces: int = 0  # stretches of rows without a gap
+    segments: int = 0  # stretches of rows without a gap
     notes: list[str] = field(default_factory=list)
 
     @property

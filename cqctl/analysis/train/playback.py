@@ -1,57 +1,49 @@
 """One log, shown tick by tick to the controller that also runs the rig."""
 
 import contextlib
-from collections.abc import Mapping
 
 import numpy as np
 
-from cqctl.analysis.train.intake import Intake
-from cqctl.analysis.train.pacing import AFRESH, REBOOTED, ticks
-from cqctl.analysis.train.rows import HALTED, TIME, Log, Tally
-from cqctl.analysis.train.survey import Survey
+from cqctl.analysis.offline import with_keys
+from cqctl.analysis.train.excitation import Excitation
+from cqctl.analysis.train.resampling import BREAK, REBOOTED, resample
+from cqctl.analysis.train.rows import HALTED, TIME, Log, RowCounts
+from cqctl.analysis.train.subsampling import Subsampler
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.modes import Mode, ModeState
+from cqctl.control.transitions import DelayLine
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 
-SURVEYED = 8192  # ticks at a time
+OBSERVING = ModeState(Mode.OBSERVE, Mode.OBSERVE)
 
 
-class Observer:
-    def __init__(self, log: Log, agent: Agent, parameters: Mapping[str, float], tally: Tally) -> None:
-        loop = log.config.loop.model_copy(update={"time_field": TIME, "time_scale": 1.0})
-        config, self._log, self._tally = log.config.model_copy(update={"loop": loop}), log, tally
-        self._controller = Controller(
-            config, agent, NoOutputs(), ModeState(Mode.OBSERVE, Mode.OBSERVE), parameters
-        )
-        self._delay = max(round(action.delay / loop.h) for action in config.action.values())
+class Playback:
+    def __init__(self, log: Log, agent: Agent, counts: RowCounts) -> None:
+        config = with_keys(log.config, loop={"time_field": TIME, "time_scale": 1.0})
+        self._log, self._counts = log, counts
+        self._controller = Controller(config, agent, NoOutputs(), OBSERVING, agent.problem.parameters)
+        self._delay = DelayLine(config).length
         self._stuck: tuple[int, float] | None = None  # a sensor's slot, and the value that it is stuck at
 
-    def watch(self, intake: Intake, survey: Survey) -> None:
-        controller, tally, signals = self._controller, self._tally, self._controller.signals
+    def run(self, subsampler: Subsampler, excitation: Excitation) -> None:
+        controller, counts, signals = self._controller, self._counts, self._controller.signals
         values, state = signals.values, signals.state.data
         success, failure = signals.slot("episode.success"), signals.slot("episode.failure")
-        states, actions = bytearray(), list[tuple[float, ...]]()
+        batch: list[tuple[float, ...]] = []  # the states and actions of each usable tick
         index = known_from = 0
         was_over = was_halted = False
-
-        def pass_on() -> None:
-            if actions:
-                survey.add(np.hstack([np.frombuffer(bytes(states)).reshape(len(actions), -1), actions]))
-            states.clear()
-            actions.clear()
-
-        for advance, place, sample, rows in ticks(self._log, tally):
+        for advance, number, sample, rows in resample(self._log, counts):
             index += max(advance, 1)
             # The first halted row still shows the way into a trip. After it, anything may have moved the rig.
             is_idle, was_halted = was_halted, bool(sample.get(HALTED))
             if is_idle and was_halted:
-                tally.drop("halted", self._log.where(place), "the rig was stopped", rows)
+                counts.drop("halted", self._log.where(number), "the rig was stopped", rows)
                 continue
             if advance != 1 or is_idle:
-                tally.pieces += 1
+                counts.segments += 1
                 known_from = index + self._delay  # until then, actions from before the gap are in force
-                if advance <= AFRESH or is_idle:
+                if advance <= BREAK or is_idle:
                     self._cut(counters=advance == REBOOTED)
             was_faulty = controller.mode_state.fault is not None
             controller.act(index, sample, index < known_from)
@@ -63,22 +55,22 @@ class Observer:
             if may_be_reset:  # its derivatives span the jump
                 self._cut(counters=False)
             if controller.bad:
-                tally.drop(controller.bad.reason, self._log.where(place), controller.bad.detail, rows)
+                counts.drop(controller.bad.reason, self._log.where(number), controller.bad.detail, rows)
             elif was_faulty:
                 reason = "stuck" if self._stuck else "tripped"
-                tally.drop(reason, self._log.where(place), str(controller.mode_state.fault), rows)
+                counts.drop(reason, self._log.where(number), str(controller.mode_state.fault), rows)
             else:
-                tally.used += rows
-                states += state
-                actions.append(controller.action)
-                if len(actions) % intake.batch == 0:
-                    intake.attend()
-                    if len(actions) >= SURVEYED:
-                        pass_on()
+                counts.used += rows
+                batch.append((*state, *controller.action))
+                if len(batch) == subsampler.batch:
+                    subsampler.thin()
+                    excitation.add(np.array(batch))
+                    batch.clear()
             if controller.mode_state.fault is not None:
                 self._arm()
-        pass_on()
-        intake.attend()
+        subsampler.thin()
+        if batch:
+            excitation.add(np.array(batch))
 
     def _cut(self, counters: bool) -> None:
         self._controller.signals.restart(counters=counters)

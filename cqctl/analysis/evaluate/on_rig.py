@@ -1,7 +1,5 @@
-"""Where trials run: in this process on a simulation, or in the daemon on a rig."""
+"""Trials on a rig, which run in the daemon."""
 
-import contextlib
-import itertools
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,39 +15,12 @@ from cqctl.config.schema import Config
 from cqctl.control.modes import Mode
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
-from cqctl.learning.agent import Agent
-from cqctl.runtime.clock import PlantClock
-from cqctl.runtime.command_handler import Finished
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.start import daemon
 from cqctl.runtime.supervisor import Companion, Supervisor
 from cqctl.storage.last_config import keep_config
 from cqctl.storage.latch import read_latch
 from cqctl.storage.state_dir import owning
-
-FIRST_SEED = 1000  # after the config's, so that no start is one that learning began from
-
-
-def simulate(
-    config: Config, agent: Agent, driver: Driver[Any], schedule: Schedule, scores: NDArray[Any]
-) -> None:
-    """Each trial has a plant of its own, seeded by its pair. A trip ends the trial and latches nothing."""
-    for number, trial in enumerate(schedule.trials):
-        rig = replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
-        plant, clock = type(driver)(driver.settings, rig), PlantClock(0, lambda _: None)
-        alone, score = replace(schedule, trials=[trial]), scores[number : number + 1]
-        trial_runner = TrialRunner(config, agent, plant, alone, score, is_at_start=True)
-        plant.attach()
-        plant.open()
-        with contextlib.closing(plant), contextlib.suppress(Finished):
-            trial_runner.begin()
-            for index in itertools.count():
-                trial_runner.act(index, clock.next_sample(plant.read))
-                trial_runner.learn()
-        if not score["ticks"][0]:
-            raise CqctlError(
-                f"the simulation's trial {trial.pair + 1} ended in a fault: {trial_runner.mode_state.fault}."
-            )
 
 
 def run_on_rig(

@@ -2,7 +2,7 @@
 
 The model keeps a few thousand samples, and weighing one against them takes far longer than reading a row.
 So past the start of a long log it is shown a falling share, and whatever is new: the first visits to each
-place, action and end.
+region of states, action and end.
 """
 
 import numpy as np
@@ -15,31 +15,31 @@ from cqctl.learning.data.samples import FAILURE, SUCCESS
 from cqctl.learning.problem import Method
 
 ALL_OF = 5000  # samples; after these, the nth is kept with a chance of ALL_OF / n
-PLACES = 2000  # boxes of states and actions, about
+BOXES = 2000  # boxes of states and actions, about
 FIRST_VISITS = 3
 SLOTS = 65521  # that the boxes are hashed into
 
 
-class Intake:
+class Subsampler:
     def __init__(self, agent: Agent, method: Method) -> None:
         self._agent, self._ring = agent, agent.arrays["ring"]
         self._has_model = method.planning
         self._counters = agent.arrays["counters"].view(COUNTERS)[0]
-        self.batch = len(self._ring) // 4  # ticks that may pass between two calls of `attend`
+        self.batch = len(self._ring) // 4  # ticks that may pass between two calls of `thin`
         spans = [*(axis.high - axis.low for axis in agent.problem.axes), *np.ptp(agent.actions, axis=0)]
-        self._density = max(2.0, PLACES ** (1 / len(spans))) / np.where(spans, spans, 1.0)
+        self._density = max(2.0, BOXES ** (1 / len(spans))) / np.where(spans, spans, 1.0)
         self._random = np.random.default_rng(method.seed)
         self._salt = self._random.integers(1, SLOTS, len(spans) + 2)
         self._visits = np.zeros(SLOTS, np.int64)
-        self._first = self._sifted = int(self._counters["head"])
+        self._first = self._thinned = int(self._counters["head"])
 
-    def attend(self) -> None:
+    def thin(self) -> None:
         counters, ring = self._counters, self._ring
         head = int(counters["head"])
         serials = np.arange(counters["tail"], head)
-        rows, is_kept = ring[serials % len(ring)], serials < self._sifted
+        rows, is_kept = ring[serials % len(ring)], serials < self._thinned
         is_kept[~is_kept] = self._choose(rows[~is_kept], serials[~is_kept])
-        counters["tail"], self._sifted = head - is_kept.sum(), head
+        counters["tail"], self._thinned = head - is_kept.sum(), head
         ring[np.arange(counters["tail"], head) % len(ring)] = rows[is_kept]
         if head - counters["tail"] > len(ring) // 2:
             self.drain()

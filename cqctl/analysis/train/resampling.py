@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cqctl.analysis.train.rows import EPISODE, TIME, Log, Row, Tally
+from cqctl.analysis.train.rows import EPISODE, TIME, Log, Row, RowCounts
 from cqctl.control.timestamps import DRIFT, JITTER
 from cqctl.driver import Drop
 from cqctl.errors import CqctlError
@@ -18,16 +18,16 @@ LONGEST_SKIP = 1000  # ticks
 
 # Ticks since the last, which is 1 without a gap; the first row; and how many rows it stands for.
 Tick = tuple[int, int, dict[str, float], int]
-AFRESH, REBOOTED = 0, -1  # in place of that count: it does not follow from the last; nor do the counters
+BREAK, REBOOTED = 0, -1  # in place of that count: it does not follow from the last; nor do the counters
 
 
-def ticks(log: Log, tally: Tally) -> Iterator[Tick]:
+def resample(log: Log, counts: RowCounts) -> Iterator[Tick]:
     """A log that is several times faster than h gives each tick its first row and the mean action."""
     first = list(itertools.islice(log.rows, LOOK_AHEAD))
     scale, rows_a_tick = _rate(log, [sample[TIME] for _, sample in first])
     if rows_a_tick > 1:
-        tally.notes.append(f"{log.name} has {rows_a_tick} rows a tick; each tick takes their mean action.")
-    return _paced(log, itertools.chain(first, log.rows), scale, rows_a_tick, tally)
+        counts.notes.append(f"{log.name} has {rows_a_tick} rows a tick; each tick takes their mean action.")
+    return _ticks(log, itertools.chain(first, log.rows), scale, rows_a_tick, counts)
 
 
 def _rate(log: Log, times: list[float]) -> tuple[float, int]:
@@ -58,7 +58,9 @@ def _rate(log: Log, times: list[float]) -> tuple[float, int]:
     return scale, count
 
 
-def _paced(log: Log, rows: Iterable[Row], scale: float, rows_a_tick: int, tally: Tally) -> Iterator[Tick]:
+def _ticks(
+    log: Log, rows: Iterable[Row], scale: float, rows_a_tick: int, counts: RowCounts
+) -> Iterator[Tick]:
     h, actions = log.config.loop.h, list(log.config.action)
     soonest, latest = h * (1 - JITTER / rows_a_tick), h * (1 + max(JITTER / rows_a_tick, DRIFT))
     advance, place, count, began = REBOOTED, 0, 0, math.inf
@@ -67,22 +69,22 @@ def _paced(log: Log, rows: Iterable[Row], scale: float, rows_a_tick: int, tally:
     for number, sample in rows:
         time = sample[TIME] = sample[TIME] * scale
         if not math.isfinite(time):
-            tally.drop(Drop.NOT_FINITE, log.where(number), f"the time is {time}")
+            counts.drop(Drop.NOT_FINITE, log.where(number), f"the time is {time}")
             continue
         elapsed = time - began
         if time <= last[TIME]:
             if sample == last:
-                tally.drop(Drop.STALE, log.where(number), "it repeats the row before")
+                counts.drop(Drop.STALE, log.where(number), "it repeats the row before")
                 continue
-            step = REBOOTED if time < last[TIME] else AFRESH
+            step = REBOOTED if time < last[TIME] else BREAK
         elif (EPISODE in sample and sample[EPISODE] != last[EPISODE]) or (count > 1 and _is_last(last)):
-            step = AFRESH
+            step = BREAK
         elif soonest <= elapsed <= latest:
             step = 1
         elif elapsed > latest:
-            step = round(elapsed / h) if 1.5 < elapsed / h < LONGEST_SKIP else AFRESH
+            step = round(elapsed / h) if 1.5 < elapsed / h < LONGEST_SKIP else BREAK
         elif _is_last(last):
-            step = AFRESH
+            step = BREAK
         else:
             count, last = count + 1, sample
             for name in actions:

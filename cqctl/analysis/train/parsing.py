@@ -13,7 +13,7 @@ from dateutil import parser
 from cqctl.errors import CqctlError
 
 TRUTHS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
-BOOKKEEPERS = re.compile(r"\((\d.*)\)|(\d.*)-")  # negative numbers
+ACCOUNTING = re.compile(r"\((\d.*)\)|(\d.*)-")  # negative numbers
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # a little over one, or over a thousand
 HUNDREDS = re.compile(r"[-+]?[1-9]\d\d")
 GROUPED = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
@@ -36,7 +36,7 @@ class Numbers:
     def read(self, cell: str) -> float:
         """Raises ValueError for what is no number, and CqctlError for what may be two."""
         text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-        if match := BOOKKEEPERS.fullmatch(text):
+        if match := ACCOUNTING.fullmatch(text):
             text = f"-{match[1] or match[2]}"
         if match := AMBIGUOUS.fullmatch(text):
             is_decimal = match[1] in self._marks and not self._is_mixed
@@ -62,7 +62,7 @@ def _marks_shown(columns: list[list[str]], separator: str) -> set[str]:
     return {".", ","} if separator != "," and (has_both or passes_1000) else set()
 
 
-class Stamps:
+class Timestamps:
     """Dates and times as seconds, of which only the differences count."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ MOSTLY = 0.8
 DETERMINED = 1e-3  # of an action's variance that the states leave unexplained
 
 
-class Survey:
+class Excitation:
     """Its columns are the states and then the actions, each scaled so that its range is 0 to 1."""
 
     def __init__(self, problem: Problem) -> None:
@@ -64,7 +64,7 @@ class Survey:
             },
         }
 
-    def objections(self) -> Iterator[str]:
+    def shortcomings(self) -> Iterator[str]:
         sums = self._moments[-1, :-1]
         scatter = self._moments[:-1, :-1] - np.outer(sums, sums) / self.ticks
         for i, name in enumerate(self._names):
