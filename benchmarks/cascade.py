@@ -1,38 +1,13 @@
-"""A plant of any size, for timing: damped lags in a row, each driving the next. Also its configs and logs."""
+"""Configs and logs of a cascade of lags, which comes in any size."""
 
 import math
 
 import numpy as np
 
-from cqctl.driver import Driver
+from cqctl_sim.testbed.simple import CASCADE_STEP as H
+from cqctl_sim.testbed.simple import cascade
 
-H = 0.05
 EPISODE, CHUNK = 100, 100_000  # rows
-
-
-def move(states, push):
-    """Of numbers or of arrays."""
-    return [
-        x + H * (source - 0.5 * x - 0.3 * x**3) for x, source in zip(states, [push, *states], strict=False)
-    ]
-
-
-class Cascade(Driver):
-    simulated = True
-
-    def open(self):
-        self._random = np.random.default_rng(self.rig.seed)
-        self.reset()
-
-    def reset(self):
-        self._state = self._random.uniform(-1, 1, len(self.rig.fields)).tolist()
-        return True
-
-    def read(self, deadline):
-        return {f"x{i}": x for i, x in enumerate(self._state)}
-
-    def write(self, action):
-        self._state = move(self._state, action["u"])
 
 
 def tables(dims, actions, values=None, **more):
@@ -40,7 +15,7 @@ def tables(dims, actions, values=None, **more):
     nodes = {"nodes": round((values / actions) ** (1 / dims))} if values else {}
     return {
         "loop": {"h": H, "clock": "plant", "realtime": False},
-        "driver": {"kind": "benchmarks.cascade:Cascade"},
+        "driver": {"kind": "cqctl_sim.testbed.simple:Cascade"},
         "state": {f"x{i}": {"range": [-1.5, 1.5], **nodes} for i in range(dims)},
         "action": {"u": {"values": np.linspace(-1, 1, actions).round(3).tolist(), "safe": 0}},
         "objective": {"rho": 1, "cost": " + ".join(f"x{i}**2" for i in range(dims))},
@@ -61,6 +36,6 @@ def write_log(path, config, rows):
                 if tick % 5 == 0:
                     push = rng.choice(values, len(episodes))
                 history.append([H * (2 * EPISODE * episodes + tick), *states, push])
-                states = move(states, push)
+                states = cascade(states, push)
             np.savetxt(file, np.transpose(history, (2, 0, 1)).reshape(-1, len(names) + 2), "%.10g", ",")
     return path

@@ -1,9 +1,6 @@
 """The learnt heater policy beside a PID whose gains were searched for on the same cost, by `cqctl eval`."""
 
 import argparse
-import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,6 +11,7 @@ from cqctl.analysis.evaluate.trials import OperatingPoint, Schedule, Trial, tria
 from cqctl.analysis.offline import make_agent
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import validate
+from tests.support.process import Rig
 from tests.support.tables import merged, toml
 from tests.support.workbench import preset
 
@@ -51,19 +49,12 @@ def tune(tables, setpoints):
     )
 
 
-def command(*words):
-    done = subprocess.run(
-        [sys.executable, "-m", "cqctl", *map(str, words), "--json"], capture_output=True, check=True
-    )
-    return json.loads(done.stdout)
-
-
 def compare(tables, setpoints, steps, seed):
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "heater.toml")
-        config.write_text(toml(merged(tables, {"loop": {"seed": seed}})))
-        command("run", config, "--steps", steps)
-        return command("eval", config, "--set", f"setpoint={','.join(map(str, setpoints))}")
+        rig = Rig(Path(folder))
+        rig.config.write_text(toml(merged(tables, {"loop": {"seed": seed}})))
+        rig("run", "--steps", steps)
+        return rig("eval", "--set", f"setpoint={','.join(map(str, setpoints))}")
 
 
 def figures(side):

@@ -3,7 +3,6 @@
 python -m benchmarks.sizes [--unprivileged]
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -14,7 +13,6 @@ import numpy as np
 from benchmarks.lateness import watch
 from benchmarks.monitor import megabytes
 from benchmarks.tick import NO_RIGHTS, seconds_for
-from cqctl.driver import Driver
 from cqctl.storage.checkpoint import load_checkpoint
 from tests.support.process import Rig
 from tests.support.tables import toml
@@ -24,26 +22,11 @@ SECONDS = 5
 SIZES = [(1, 2, None), (2, 25, None), (3, 9, None), (6, 2, None), (2, 10, 1000), (4, 25, 25), (6, 10, 10)]
 
 
-class Chain(Driver):
-    """Lags in a row: the action drives the first, and each drives the next."""
-
-    def open(self):
-        self.state = dict.fromkeys(self.rig.fields, 0.5)
-
-    def read(self, deadline):
-        return self.state
-
-    def write(self, action):
-        drive = action["u"]
-        for name, value in self.state.items():
-            self.state[name], drive = value + 5 * self.rig.h * (drive - value), value
-
-
 def config(states, actions, nodes):
     axis = {"range": [-1, 1]} | ({"nodes": nodes} if nodes else {})
     return {
         "loop": {"h": 0.001},
-        "driver": {"kind": "benchmarks.sizes:Chain"},
+        "driver": {"kind": "cqctl_sim.testbed.simple:Chain"},
         "state": {f"x{i}": axis for i in range(states)},
         "action": {"u": {"values": np.linspace(-1, 1, actions).tolist(), "safe": 0}},
         "objective": {"rho": 2, "cost": f"(x{states - 1} - 0.3)**2"},
@@ -74,7 +57,6 @@ def measure(size, under):
 
 
 def main():
-    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
     print("| States | Actions | Values | Missed | Lateness | Response | Start | Exit | Resume | MB |")
     print("| --- " * 10 + "|")
     for size in SIZES:

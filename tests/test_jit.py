@@ -60,3 +60,13 @@ def test_a_callee_may_be_in_another_folder(start, tmp_path):
     for number in (1, 2):
         (tmp_path / "callee" / "__init__.py").write_text(CALLEE.format(number))
         assert start() == [str(number), "0"]
+
+
+def test_an_edit_deep_in_the_learner_reaches_a_kernel_that_calls_it_through_another(start, tmp_path):
+    (tmp_path / "learning" / "model").mkdir(parents=True)
+    between = CALLER.replace("callee import inner", "learning.model.deep import inner as deep")
+    (tmp_path / "callee.py").write_text(between.replace("inner()", "deep()").replace("outer", "inner"))
+    script = "import pathlib, cqctl.jit; cqctl.jit.CALLEE_FOLDERS = (pathlib.Path('learning'),)\n" + START
+    for number in (1, 2):
+        (tmp_path / "learning" / "model" / "deep.py").write_text(CALLEE.format(number))
+        assert start(script=script) == [str(number), "0"]

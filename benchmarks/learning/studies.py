@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from benchmarks.learning.plants import ODES
 from benchmarks.learning.reference import true_policy
 from cqctl.learning.discount import cost_weights
 from cqctl_sim import scores
 from cqctl_sim.plants import PLANTS
 from cqctl_sim.testbed.gym_tasks import TASKS
+from cqctl_sim.testbed.ode_plants import ODES
 from tests.support.tables import merged
 from tests.support.workbench import preset
 
@@ -40,13 +40,8 @@ def simulated(title, name, goal, budget, starts=None, **changes):
     plant, trial = PLANTS[name].changed(**tables["driver"].get("physics", {})), scores.TRIALS[name]
 
     def score(policy):
-        def act(fields):
-            actions = policy(np.column_stack([fields[state] for state in tables["state"]]))
-            return dict(zip(tables["action"], actions.T, strict=True))
-
-        h = tables["loop"]["h"]
-        fields = scores.rollout(plant, act, trial.starts if starts is None else starts, h, trial.duration)
-        return np.mean(trial.measure(fields, h)) * (1 if trial.higher_is_better else -1)
+        act = scores.by_name(policy, tables["state"], tables["action"])
+        return scores.score(plant, act, tables["loop"]["h"], starts) * (1 if trial.higher_is_better else -1)
 
     return Study(title, tables, score, goal, budget)
 
@@ -115,9 +110,7 @@ def friction():
     starts = np.random.default_rng(1000).uniform(-0.2, 0.2, (200, 2)) + np.array([np.pi, 0])
 
     def cost(policy):
-        def act(fields):
-            return {"torque": policy(np.column_stack([fields["angle"], fields["speed"]]))[:, 0]}
-
+        act = scores.by_name(policy, ["angle", "speed"], ["torque"])
         fields = scores.rollout(PLANTS["pendulum"].changed(**physics), act, starts, h, 12)
         return -np.mean(fields["angle"] ** 2 + 0.1 * fields["speed"] ** 2)
 

@@ -109,10 +109,8 @@ def _learners(rig, data, rng):
 
 
 def _score(rig, q):
-    def act(fields):
-        states = np.stack([fields["position"], fields["speed"]], axis=-1)
-        return {"force": np.take(rig.problem.actions["force"], q(states).argmin(axis=1))}
-
+    forces = np.array(rig.problem.actions["force"])[:, None]
+    act = scores.by_name(lambda states: forces[q(states).argmin(axis=1)], rig.config.state, ["force"])
     return scores.score(rig.plant, act, rig.problem.h)
 
 

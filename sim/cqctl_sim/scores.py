@@ -1,11 +1,11 @@
-"""How well a policy does on a built-in plant, as one figure that a person can judge."""
+"""How well a policy does on a simulated plant, as one figure that a person can judge."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cqctl_sim.plant import Array, Plant
 from cqctl_sim.plants import CartPole
@@ -13,6 +13,7 @@ from cqctl_sim.plants import CartPole
 Fields = Mapping[str, Array]
 # From fields to actions, for all starts at once, as `cqctl.load(...).act` is.
 Policy = Callable[[Fields], Mapping[str, ArrayLike]]
+StatePolicy = Callable[[Array], ArrayLike]  # the same from a row of states to a row of actions
 
 UPRIGHT = 0.2  # rad
 CAR_DISCOUNT = 0.95  # each CAR_STEP
@@ -29,22 +30,52 @@ class Trial:
     measure: Callable[[Fields, float], Array]  # of a rollout and its h; the score is the mean
 
 
-def score(plant: Plant, policy: Policy, h: float) -> float:
+def score(plant: Plant, policy: Policy, h: float, starts: Array | None = None) -> float:
     """The figure that `TRIALS[plant.name].label` names, for a policy that decides every `h` seconds."""
     trial = TRIALS[plant.name]
-    return float(np.mean(trial.measure(rollout(plant, policy, trial.starts, h, trial.duration), h)))
+    fields = rollout(plant, policy, trial.starts if starts is None else starts, h, trial.duration)
+    return float(np.mean(trial.measure(fields, h)))
 
 
 def rollout(plant: Plant, policy: Policy, starts: Array, h: float, duration: float) -> Fields:
     """Each field after every step, indexed by step and start. Process noise is the same on every call."""
     rng = np.random.default_rng(0)
-    rows = plant.step(starts, list(plant.safe.values()), 0.0)
-    history = np.empty((max(round(duration / h), 1), *rows.shape))
-    for step in range(len(history)):
+
+    def step(rows: Array) -> Array:
         action = policy(dict(zip(plant.fields, rows.T, strict=True)))
         actions = np.stack([action[name] for name in plant.safe], axis=-1)
-        rows = history[step] = plant.step(rows[:, : len(plant.starts)], actions, h, rng)
+        return plant.step(rows[:, : len(plant.starts)], actions, h, rng)
+
+    first = plant.step(starts, list(plant.safe.values()), 0.0)
+    history = closed_loop(step, first, max(round(duration / h), 1))
     return {name: history[..., column] for column, name in enumerate(plant.fields)}
+
+
+def closed_loop(
+    step: Callable[[Array], Array],
+    rows: Array,
+    steps: int,
+    has_ended: Callable[[Array], NDArray[np.bool_]] | None = None,
+) -> Array:
+    """The rows after every step of policy and plant, indexed by step and start. NaN after a row's end."""
+    history, running = np.full((steps, *rows.shape), np.nan), np.arange(len(rows))
+    for after in history:
+        rows = after[running] = step(rows)
+        if has_ended and (ended := has_ended(rows)).any():
+            rows, running = rows[~ended], running[~ended]
+            if not len(rows):
+                break
+    return history
+
+
+def by_name(policy: StatePolicy, states: Iterable[str], actions: Iterable[str]) -> Policy:
+    """For a policy whose columns are these fields and these actions."""
+
+    def act(fields: Fields) -> Mapping[str, ArrayLike]:
+        chosen = policy(np.column_stack([fields[name] for name in states]))
+        return dict(zip(actions, np.transpose(chosen), strict=True))
+
+    return act
 
 
 def _held_upright(fields: Fields, _h: float) -> Array:

@@ -1,7 +1,8 @@
-"""Small plants in plain Python, and a loop that teaches an Agent with them."""
+"""Problems on the simplest plants, and a loop that teaches an Agent with them."""
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from cqctl.learning.agent import Agent
 from cqctl.learning.discount import cost_weights
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Axis, End, Method, Problem
+from cqctl_sim.scores import closed_loop
+from cqctl_sim.testbed import simple
 
 LINE = Problem((Axis("x", -1, 1),), {"u": (0, -1, 1)}, h=0.02, rho=1, cost="abs(x)")
 PENDULUM = Problem(
@@ -20,17 +23,8 @@ PENDULUM = Problem(
 )
 
 
-def wrap(angle):
-    return (angle + math.pi) % math.tau - math.pi
-
-
-def slide(state, action):
-    return np.clip(state + LINE.h * action, -1, 1)
-
-
-def swing(state, action, h=PENDULUM.h):
-    speed = state[..., 1] + h * (15 * np.sin(state[..., 0]) + 3 * action[..., 0])
-    return np.stack([wrap(state[..., 0] + h * speed), speed], axis=-1)
+wrap = simple.wrap
+slide, swing = partial(simple.integrator, h=LINE.h), partial(simple.pendulum, h=PENDULUM.h)
 
 
 def distance(state):
@@ -86,9 +80,7 @@ def taught(problem, move, cost, steps, method=Method(), **options):  # noqa: B00
 def follow(agent, move, states, steps):
     """Where the frozen policy takes these states."""
     policy, states = Policy(agent.problem, agent.q), np.array(states, dtype=float)
-    for _ in range(steps):
-        states = move(states, policy.actions[policy.many(states)[0]])
-    return states
+    return closed_loop(lambda now: move(now, policy.actions[policy.many(now)[0]]), states, steps)[-1]
 
 
 def swings_up(agent, move=swing, seconds=10):

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl_sim.mechanics import State, plus, wrap
+from cqctl_sim.plant import Array
+from cqctl_sim.scores import StatePolicy, closed_loop
 
-Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 SCORING_SEEDS = range(1000, 1020)
@@ -54,16 +55,16 @@ class Task:
         circles = [wave(states[:, axis]) for axis in range(self.angles) for wave in (np.cos, np.sin)]
         return np.column_stack([*circles, states[:, self.angles :]]).astype(np.float32)
 
-    def score(self, policy: Callable[[Array], ArrayLike]) -> float:
-        """The mean return from the scoring seeds, for a policy from states (N, d) to actions."""
-        states, total = self.starts, 0.0
-        for _ in range(gymnasium.spec(self.env).max_episode_steps or 0):
-            states, rewards, terminated = self.step(states, policy(states))
-            total += rewards.sum()
-            states = states[~terminated]
-            if not len(states):
-                break
-        return float(total / len(self.starts))
+    def score(self, policy: StatePolicy) -> float:
+        """The mean return from the scoring seeds."""
+
+        def step(rows: Array) -> Array:  # each is a state, its reward and `terminated`
+            return np.column_stack(self.step(rows[:, :-2], policy(rows[:, :-2].copy())))
+
+        starts = np.pad(self.starts, [(0, 0), (0, 2)])
+        steps = gymnasium.spec(self.env).max_episode_steps or 0
+        history = closed_loop(step, starts, steps, has_ended=lambda rows: rows[:, -1] > 0)
+        return float(history[~np.isnan(history[..., -1]), -2].sum() / len(starts))
 
 
 @inlined

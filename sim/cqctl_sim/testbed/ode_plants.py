@@ -2,28 +2,31 @@
 
 import numpy as np
 
-from benchmarks.learning.ode import Ode, tables
-from cqctl.driver import Driver, Table
+from cqctl.driver import Action, Driver, Sample, Table
+from cqctl_sim.plant import Array
+from cqctl_sim.testbed.ode import Ode, Slope, tables
 
 
-def _levitator(gap, speed, current, volts):
+def _levitator(gap: Array, speed: Array, current: Array, volts: Array) -> Slope:
     """A ball of 68 g under a coil of 11 Ω and 0.41 H. 1 A holds it at 7 mm."""
     return speed, 9.81 * (1 - (0.007 * current / np.maximum(gap, 0.001)) ** 2), (volts - 11 * current) / 0.41
 
 
-def _reactor(concentration, temperature, coolant):
+def _reactor(concentration: Array, temperature: Array, coolant: Array) -> Slope:
     """An exothermic stirred tank, which is unstable at 350 K."""
     reaction = 1.2e9 * np.exp(-8750 / np.minimum(temperature, 400)) * concentration
     heating = (350 - temperature) / 60 + 209 * reaction + 0.0349 * (coolant - temperature)
     return (1 - concentration) / 60 - reaction, heating
 
 
-def _drone(x, z, tilt, vx, vz, spin, thrust, torque):
+def _drone(
+    x: Array, z: Array, tilt: Array, vx: Array, vz: Array, spin: Array, thrust: Array, torque: Array
+) -> Slope:
     """0.5 kg, in a vertical plane."""
     return vx, vz, spin, -2 * thrust * np.sin(tilt) - 0.2 * vx, 2 * thrust * np.cos(tilt) - 9.81, 250 * torque
 
 
-def _furuta(arm, arm_speed, angle, speed, volts):
+def _furuta(arm: Array, arm_speed: Array, angle: Array, speed: Array, volts: Array) -> Slope:
     """A pendulum of 24 g and 129 mm on an arm of 85 mm, which a motor of 8.4 Ω and 0.042 N m/A turns."""
     sin, cos, pole, moment = np.sin(angle), np.cos(angle), 1.33e-4, 1.548e-3
     m11, m12 = 2.3e-4 + pole * sin**2, -0.085 * moment * cos
@@ -34,17 +37,17 @@ def _furuta(arm, arm_speed, angle, speed, volts):
     return arm_speed, (pole * f1 - m12 * f2) / determinant, speed, (m11 * f2 - m12 * f1) / determinant
 
 
-def _converter(current, volts, switch):
+def _converter(current: Array, volts: Array, switch: Array) -> Slope:
     """A synchronous buck converter from 12 V, with 10 mH, 470 µF and a load of 10 Ω."""
     return (12 * switch - volts - 0.3 * current) / 0.01, (current - volts / 10) / 470e-6
 
 
-def _ship(heading, turning, rudder, order):
+def _ship(heading: Array, turning: Array, rudder: Array, order: Array) -> Slope:
     """Norrbin's model of a ship that is unstable on a straight course, in degrees, with a slow rudder."""
     return turning, (0.05 * rudder + turning - 4 * turning**3) / 40, np.clip((order - rudder) / 2, -3, 3)
 
 
-def _bioreactor(cells, sugar, dilution):
+def _bioreactor(cells: Array, sugar: Array, dilution: Array) -> Slope:
     """A chemostat, in g/l and changes an hour. Much sugar inhibits growth (Haldane): the cells wash out."""
     food = np.maximum(sugar, 0)
     growth = 0.53 * food / (0.12 + food + 0.4545 * food**2)
@@ -180,21 +183,21 @@ class Settings(Table):
     plant: str
 
 
-class OdeDriver(Driver):
+class OdeDriver(Driver[Settings]):
     Settings = Settings
     simulated = True
 
-    def open(self):
+    def open(self) -> None:
         self._plant, self._rng = ODES[self.settings.plant], np.random.default_rng(self.rig.seed)
         self.reset()
 
-    def reset(self):
-        self._state = self._rng.uniform(*self._plant.starts)
+    def reset(self) -> bool:
+        self._state = self._rng.uniform(*np.array(self._plant.starts))
         return True
 
-    def read(self, deadline):
+    def read(self, deadline: float) -> Sample:
         measured = self._plant.measure(self._state, self._rng)
         return dict(zip(self._plant.tables["state"], measured.tolist(), strict=True))
 
-    def write(self, action):
+    def write(self, action: Action) -> None:
         self._state = self._plant.advance(self._state, np.array(list(action.values())))
