@@ -53,9 +53,8 @@ class _Motion:
         lag = max(1, round(seconds / self._h))
         while lag > 1 and (self._segment[lag:] == self._segment[:-lag]).sum() < FEWEST / 2:
             lag //= 2
-        moves = (self.states[lag:] - self.states[:-lag])[
-            self._segment[lag:] == self._segment[:-lag]
-        ] / self._spans
+        is_unbroken = self._segment[lag:] == self._segment[:-lag]
+        moves = (self.states[lag:] - self.states[:-lag])[is_unbroken] / self._spans
         if not len(moves):
             return np.zeros(len(self._spans))
         moves -= np.rint(moves) * self._periodic

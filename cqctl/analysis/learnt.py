@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cqctl.analysis.converge import converge
-from cqctl.config.problem import method_of, problem_of
+from cqctl.analysis.offline import make_agent
+from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
@@ -38,7 +39,7 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
 
 
 def restored(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent:
-    agent = Agent(problem_of(config, parameters), method_of(config))
+    agent = make_agent(config, parameters)
     restore(checkpoint, agent, conditions_of(config, agent.problem))
     return agent
 

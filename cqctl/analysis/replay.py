@@ -97,9 +97,7 @@ class Replay(NoOutputs):
             return Comparison(self.done)
         self._plan_to(ending["planned"])
         if fingerprint(self._agent.q) != ending["q"]:
-            return Comparison(
-                self.done, tick, "every action is the same, but the last Q is not", q_checked=True
-            )
+            return Comparison(self.done, tick, "every action is the same, but the last Q is not", True)
         return Comparison(self.done, q_checked=True)
 
     def _compare(self, recorded: NDArray[Any]) -> Comparison | None:

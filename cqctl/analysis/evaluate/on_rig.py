@@ -36,9 +36,8 @@ def run_on_rig(
     with owning(folder):
         latch = read_latch(folder)
     if latch.halted and not arm:
-        raise CqctlError(
-            f"the rig will not move ({latch.fault or 'it was stopped'}). Once it is safe, give --arm."
-        )
+        cause = latch.fault or "it was stopped"
+        raise CqctlError(f"the rig will not move ({cause}). Once it is safe, give --arm.")
     with daemon(config, driver, folder, Mode.FROZEN, arm) as supervisor:
         parts = supervisor.parts
         parts.controller = TrialRunner(config, parts.agent, driver, schedule, scores, parts.counters)

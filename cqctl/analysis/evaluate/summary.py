@@ -26,11 +26,8 @@ def summarise(config: Config, trials: Sequence[Trial], scores: NDArray[Any]) -> 
     is_policy = np.array([trial.is_policy for trial in trials], np.bool_)
     is_paired = np.arange(done) < done // 2 * 2
     ends = (scores["end"] == End.SUCCESS).astype(int) - (scores["end"] == End.FAILURE)
-    sides, paired = {}, {}
-    for name, side in SIDES.items():
-        own = is_policy == side
-        paired[name] = costs[own & is_paired]
-        sides[name] = _side(config, scores[own], paired[name])
+    paired = {name: costs[(is_policy == side) & is_paired] for name, side in SIDES.items()}
+    sides = {name: _side(config, scores[is_policy == side], paired[name]) for name, side in SIDES.items()}
     difference = _interval(paired["policy"] - paired["baseline"])
     by_ends = _ends_better(ends[is_policy & is_paired] - ends[~is_policy & is_paired])
     return {
@@ -67,17 +64,11 @@ def mean_costs(scores: NDArray[Any], ticks: int) -> Floats:
 
 
 def _side(config: Config, scores: NDArray[Any], costs: Floats) -> dict[str, Any]:
-    def by_action(key: str) -> dict[str, float | None]:
-        return {name: _mean(scores[key][:, index]) for index, name in enumerate(config.action)}
-
+    worst = finite(max(costs.tolist(), default=None))
     return {
-        "cost": {
-            "mean": _mean(costs),
-            "sd": _deviation(costs),
-            "worst": finite(max(costs.tolist(), default=None)),
-        },
-        "effort": by_action("effort"),
-        "travel": by_action("travel"),
+        "cost": {"mean": _mean(costs), "sd": _deviation(costs), "worst": worst},
+        "effort": dict(zip(config.action, map(_mean, scores["effort"].T), strict=True)),
+        "travel": dict(zip(config.action, map(_mean, scores["travel"].T), strict=True)),
         "switches": _mean(scores["switches"]),
         "successes": int((scores["end"] == End.SUCCESS).sum()),
         "failures": int((scores["end"] == End.FAILURE).sum() - scores["trips"].sum()),

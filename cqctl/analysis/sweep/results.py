@@ -67,9 +67,8 @@ def draw(results: Sequence[Result], file: Path) -> None:
         if times := sorted({point.seconds for point in points}):
             costs = ([point.cost for point in points if point.seconds == time] for time in times)
             middle, best, worst = np.array([np.percentile(row, [50, 0, 100]) for row in costs]).T
-            (line,) = axes.semilogx(
-                times, middle, "os^D"[number // 10 % 4] + "-", label=case.label.replace("$", r"\$")
-            )
+            marker = "os^D"[number // 10 % 4]  # there are ten colours
+            (line,) = axes.semilogx(times, middle, marker + "-", label=case.label.replace("$", r"\$"))
             axes.fill_between(times, best, worst, color=line.get_color(), alpha=0.15, linewidth=0)
     if 0 < len(axes.lines) <= MOST_LABELS:
         axes.legend(fontsize="small")

@@ -1,7 +1,6 @@
 """Which of a log's columns gives each number that the config needs."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from cqctl.analysis.offline import with_keys
@@ -15,7 +14,7 @@ TIME_TITLES = (
     *("t", "t_s", "t_ms", "elapsed", "elapsed_time", "seconds", "millis", "micros", "date"),
 )
 FLAGS = ("terminated", "truncated", "episode")
-GOALS = ("objective.cost", "episode.success", "episode.failure")
+OBJECTIVE = ("objective.cost", "episode.success", "episode.failure")
 UNIT = re.compile(r"[(\[]")  # begins with one of these
 LIMITS = ("trip", "recover")
 
@@ -28,9 +27,7 @@ def normalised(title: str) -> str:
 class Header:
     def __init__(self, titles: Sequence[str], mapping: Mapping[str, str]) -> None:
         self.titles, self._mapping = [title.strip() for title in titles], mapping
-        self._alike = defaultdict(list)
-        for index, title in enumerate(self.titles):
-            self._alike[normalised(title)].append(index)
+        self._normalised = list(map(normalised, self.titles))
 
     def find(self, *names: str) -> int | None:
         """The column that the user chose for one of these names, or else the first with such a title."""
@@ -41,7 +38,8 @@ class Header:
         return next((index for name in names if (index := self._titled(name)) is not None), None)
 
     def _titled(self, name: str) -> int | None:
-        alike = self._alike[normalised(name)] if name else []
+        key = normalised(name)
+        alike = [index for index, title in enumerate(self._normalised) if name and title == key]
         if UNIT.search(name):  # x[1] is not x[0]
             alike = [index for index in alike if self.titles[index].casefold() == name.casefold()]
         found = [index for index in alike if self.titles[index] == name] or alike
@@ -74,8 +72,8 @@ class Wanted:
 class Columns:
     """A signal is made from its fields as on the rig. Where the log lacks those, it is read ready-made."""
 
-    def __init__(self, wanted: Wanted, titles: Header, notes: list[str]) -> None:
-        config, self._names, self._mapping, self._titles = wanted.config, wanted.names, wanted.mapping, titles
+    def __init__(self, wanted: Wanted, header: Header, notes: list[str]) -> None:
+        config, self._names, self._mapping, self._header = wanted.config, wanted.names, wanted.mapping, header
         self.indices: dict[str, int] = {}  # by the key that the controller reads
         self._signals: dict[str, Signal] = {}
         self._can_make: dict[str, bool] = {}
@@ -85,13 +83,13 @@ class Columns:
                 self._has(source) for source in self._names.sources(name)
             )
         texts = expressions(config)
-        in_goals = (name for key in GOALS for name in self._names.signals_in(texts.get(key, "0")))
-        used = list(dict.fromkeys([*config.state, *in_goals]))
-        actions = {name: titles.find(name, action.field or name) for name, action in config.action.items()}
+        in_objective = (name for key in OBJECTIVE for name in self._names.signals_in(texts.get(key, "0")))
+        used = list(dict.fromkeys([*config.state, *in_objective]))
+        actions = {name: header.find(name, action.field or name) for name, action in config.action.items()}
         lacking = [field for name in used for field in self._lacking(name)]
         if lacking := list(dict.fromkeys([*lacking, *(name for name, at in actions.items() if at is None)])):
             raise CqctlError(
-                f"there is no column for {', '.join(lacking)}, only {titles}. "
+                f"there is no column for {', '.join(lacking)}, only {header}. "
                 f"Name the right one, as in --column {lacking[0]}=TITLE."
             )
         limits: dict[str, None] = {"resume": None}
@@ -110,10 +108,10 @@ class Columns:
         self.config = with_keys(config, episode={"settled": None}, limits=limits)
 
     def _field(self, field: str) -> int | None:
-        return self._titles.find(f"field.{field}", field)  # `export` writes the first
+        return self._header.find(f"field.{field}", field)  # `export` writes the first
 
     def _has(self, name: str) -> bool:
-        return self._can_make[name] or self._titles.find(name) is not None
+        return self._can_make[name] or self._header.find(name) is not None
 
     def _lacking(self, name: str) -> Iterator[str]:
         """The fields that would mend it."""
@@ -131,6 +129,6 @@ class Columns:
                 self._use(source)
         else:
             self._signals[name] = Signal(**signal.model_dump(include={"wrap", "valid", "stuck_after"}))
-            field, index = name, self._titles.find(name)
+            field, index = name, self._header.find(name)
         if field is not None and index is not None:
             self.indices[field] = index

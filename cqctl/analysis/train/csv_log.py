@@ -36,22 +36,22 @@ def read_csv(name: str, file: TextIO, wanted: Wanted, decimal: str | None, count
     head = list(itertools.islice(lines, HEADER_WITHIN + LOOK_AHEAD))
     try:
         at, separator = _find_header(head[:HEADER_WITHIN], wanted)
-        titles = Header(_split(head[at].lstrip("#% "), separator), wanted.mapping)
-        columns = Columns(wanted, titles, counts.notes)
-        time = _find_time(titles, wanted, columns)
-        flags = {EPISODE if flag == "episode" else flag: titles.find(flag) for flag in FLAGS}
+        header = Header(_split(head[at].lstrip("#% "), separator), wanted.mapping)
+        columns = Columns(wanted, header, counts.notes)
+        time = _find_time(header, wanted, columns)
+        flags = {EPISODE if flag == "episode" else flag: header.find(flag) for flag in FLAGS}
     except CqctlError as error:
         raise CqctlError(f"{name}: {error}") from None
     first = [row for line in head[at + 1 :] if "".join(row := _split(line, separator)).strip()]
     numeric = columns.indices | ({} if time is None else {TIME: time})
     numbers = parsing.Numbers((_column(first, i) for i in numeric.values()), separator, decimal)
-    table = _Table(name, titles, first, numbers, counts)
+    table = _Table(name, header, first, numbers, counts)
     table.readers |= {key: (index, numbers.quick) for key, index in numeric.items()}
     for key, index in flags.items():
         if index is not None:
             table.readers[key] = index, _label if key == EPISODE else functools.partial(_flag, numbers)
-    if {"tick", "mode", "dropped"} <= set(titles.titles):  # written by `export`
-        table.readers[HALTED] = titles.titles.index("mode"), lambda cell: float(cell in modes.HALTED)
+    if {"tick", "mode", "dropped"} <= set(header.titles):  # written by `export`
+        table.readers[HALTED] = header.titles.index("mode"), lambda cell: float(cell in modes.HALTED)
     scale: float | None
     if time is None:
         scale = wanted.config.loop.h
@@ -59,10 +59,9 @@ def read_csv(name: str, file: TextIO, wanted: Wanted, decimal: str | None, count
     elif any(map(parsing.STAMP.search, _column(first[:10], time))):
         scale, table.readers[TIME] = 1.0, (time, parsing.Timestamps().read)
     else:
-        scale = _time_unit(titles.titles[time]) or wanted.config.loop.time_scale
-    return Log(
-        name, columns.config, table.rows(itertools.chain(head[at + 1 :], lines), separator, at + 1), scale
-    )
+        scale = _time_unit(header.titles[time]) or wanted.config.loop.time_scale
+    rows = table.rows(itertools.chain(head[at + 1 :], lines), separator, at + 1)
+    return Log(name, columns.config, rows, scale)
 
 
 def _lines(name: str, file: TextIO) -> Iterator[str]:
@@ -95,12 +94,12 @@ def _find_header(lines: list[str], wanted: Wanted) -> tuple[int, str]:
     return max(options, key=likeness)
 
 
-def _find_time(titles: Header, wanted: Wanted, columns: Columns) -> int | None:
+def _find_time(header: Header, wanted: Wanted, columns: Columns) -> int | None:
     if "time" in wanted.mapping:
-        return titles.find("time")
+        return header.find("time")
     for name in (wanted.config.loop.time_field, *TIME_TITLES):
         # A capital T is a temperature.
-        index = titles.find(name) if name != "t" or any(t.startswith("t") for t in titles.titles) else None
+        index = header.find(name) if name != "t" or any(t.startswith("t") for t in header.titles) else None
         if index is not None and (name == "time" or index not in columns.indices.values()):
             return index
     return None
@@ -121,9 +120,9 @@ def _label(cell: str) -> float:
 
 class _Table:
     def __init__(
-        self, name: str, titles: Header, first: list[list[str]], numbers: parsing.Numbers, counts: RowCounts
+        self, name: str, header: Header, first: list[list[str]], numbers: parsing.Numbers, counts: RowCounts
     ) -> None:
-        self._name, self._titles, self._numbers, self._counts = name, titles.titles, numbers, counts
+        self._name, self._titles, self._numbers, self._counts = name, header.titles, numbers, counts
         self._width = statistics.mode(map(len, first)) if first else 0
         self.readers: dict[str, tuple[int, Read]] = {}
 
@@ -138,9 +137,7 @@ class _Table:
             for row in reader:
                 line = skipped + reader.line_num
                 try:
-                    sample = (
-                        {key: read(row[index]) for key, index, read in plan} if len(row) == usual else None
-                    )
+                    sample = {key: read(row[i]) for key, i, read in plan} if len(row) == usual else None
                 except (ValueError, IndexError, CqctlError):
                     sample = None
                 if sample is None and self._is_no_data(row, is_heading=count == 0):

@@ -21,10 +21,8 @@ class Excitation:
     def __init__(self, problem: Problem) -> None:
         self._dims, self._names = len(problem.axes), [*(axis.name for axis in problem.axes), *problem.actions]
         self._values = {name: np.sort(values) for name, values in problem.actions.items()}
-        ranges = [
-            *((axis.low, axis.high) for axis in problem.axes),
-            *(v[[0, -1]] for v in self._values.values()),
-        ]
+        ranges = [(axis.low, axis.high) for axis in problem.axes]
+        ranges += [(values[0], values[-1]) for values in self._values.values()]
         self._low, self._high = np.array(ranges).T
         self._span = np.where(self._high > self._low, self._high - self._low, 1.0)
         self._least, self._most = np.full(len(ranges), np.inf), np.full(len(ranges), -np.inf)
@@ -57,9 +55,7 @@ class Excitation:
             "ranges": {name: [self._least[i], self._most[i]] for i, name in enumerate(self._names)},
             "outside": {name: self._outside[i] / self.ticks for i, name in enumerate(self._names)},
             "tried": {
-                name: {
-                    f"{value:g}": int(count) for value, count in zip(values, self._tried[name], strict=True)
-                }
+                name: {f"{value:g}": int(self._tried[name][i]) for i, value in enumerate(values)}
                 for name, values in self._values.items()
             },
         }
@@ -69,16 +65,14 @@ class Excitation:
         scatter = self._moments[:-1, :-1] - np.outer(sums, sums) / self.ticks
         for i, name in enumerate(self._names):
             least, most, is_state = self._least[i], self._most[i], i < self._dims
-            seen = (
-                f"{name} is always {least:g}" if least == most else f"{name} runs from {least:g} to {most:g}"
-            )
+            seen = name + (f" is always {least:g}" if least == most else f" runs from {least:g} to {most:g}")
             key = f"state.{name}.range" if is_state else f"action.{name}.values"
             if self._high[i] == self._low[i]:
                 continue
             if is_state and least == most:
                 yield f"{seen}, so nothing shows how it moves. Is it the right column?"
             # A scatter of 1 is what a single row at the other end of the range gives.
-            elif not is_state and (least == most or self._is_narrow(i, scatter)):
+            elif not is_state and (most - least < NARROW * self._span[i] or scatter[i, i] < 1):
                 hardly = "" if least == most else ", but hardly varies"
                 yield (
                     f"only one action was ever tried: {seen}{hardly}. "
@@ -91,12 +85,6 @@ class Excitation:
                     f"{name} is a fixed linear function of the other columns, so its effect cannot be told "
                     "from theirs. Log a run in which something random is added to it."
                 )
-
-    def _is_narrow(self, column: int, scatter: Floats) -> bool:
-        return bool(
-            self._most[column] - self._least[column] < NARROW * self._span[column]
-            or scatter[column, column] < 1
-        )
 
 
 def _unexplained(scatter: Floats, column: int) -> float:
