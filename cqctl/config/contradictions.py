@@ -10,7 +10,7 @@ from cqctl.formulas import syntax
 def contradictions(text: str) -> Iterator[str]:
     for part in _alternatives(syntax.parse(text)):
         lows, highs = [], []
-        for less, more in _orderings(part):
+        for less, more in orderings(part):
             with contextlib.suppress(ValueError):  # it is no plain number
                 lows.append((ast.unparse(more), ast.literal_eval(less)))
             with contextlib.suppress(ValueError):
@@ -27,12 +27,12 @@ def _alternatives(node: ast.expr) -> list[ast.expr]:
     return [node]
 
 
-def _orderings(node: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
+def orderings(node: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
     """The pairs (less, more) that must all hold for the node to be true."""
     match node:
         case ast.BoolOp(op=ast.And(), values=values):
             for value in values:
-                yield from _orderings(value)
+                yield from orderings(value)
         case ast.Compare(left=first, ops=ops, comparators=others):
             for left, op, right in zip([first, *others], ops, others, strict=False):
                 if isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE):

@@ -83,6 +83,14 @@ class Names:
         state = self._config.state.get(name)
         return state.range if state and state.periodic else self.signal(name).wrap
 
+    def wound(self) -> dict[str, float]:
+        """The periodic states that limits see with all their turns, as a cable does, and their periods."""
+        return {
+            name: state.range[1] - state.range[0]
+            for name, state in self._config.state.items()
+            if state.periodic and not self.signal(name).wrap
+        }
+
     def in_states(self, text: str) -> str | None:
         """The expression in states, actions and parameters alone, or None if it needs a measurement."""
         try:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from cqctl.config.names import Names, expressions
 from cqctl.config.schema import Actuator, Config
+from cqctl.config.turns import on_every_turn
 from cqctl.errors import ConfigError
+from cqctl.formulas import syntax
 from cqctl.learning import sizing
 from cqctl.learning.problem import Axis, Method, Problem
 
@@ -24,6 +26,7 @@ def problem_of(config: Config, parameters: Mapping[str, float] | None = None) ->
         known["objective.cost"] = None
     measured = {key: texts[key] for key in keys if known[key] is None}
     sources = names.ancestry(name for text in measured.values() for name in names.signals_in(text))
+    known |= {key: _known_limit(names, texts[key]) for key in keys if key.startswith("limits.")}
     return Problem(
         axes=tuple(
             Axis(name, state.range[0], state.range[1], state.periodic, state.nodes)
@@ -40,6 +43,17 @@ def problem_of(config: Config, parameters: Mapping[str, float] | None = None) ->
         parameters=dict(config.parameters if parameters is None else parameters),
         measured=json.dumps([measured, config.objective.cost_form, meanings(names, sources)]),
     )
+
+
+def _known_limit(names: Names, limit: str) -> str | None:
+    """As much of a limit as the grid's states decide. The rest is learnt from samples."""
+    text: str | None = limit
+    try:
+        for state, period in names.wound().items():
+            text = (part := text and on_every_turn(text, state, period)) and syntax.checked(part)
+    except ValueError:  # written out, it is past the limits of an expression
+        return None
+    return text and names.in_states(text)
 
 
 def _safest_first(action: Actuator) -> tuple[float, ...]:
