@@ -1,6 +1,7 @@
 """What `status` says about the ticks so far, in constant memory."""
 
 import math
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from cqctl.config.schema import Config
 
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
 RECENT = 10  # discount horizons, 1/rho each, that the recent cost averages over
+BLOCKS = 20  # that this time is kept in
+WILD = 10  # ranges outside its range: such a state is a sensor's glitch, and its cost is not the rig's
 
 
 class Histogram:
@@ -43,26 +46,54 @@ class Histogram:
         }
 
 
+class RecentCost:
+    """A mean over a window. A fading mean would remember a large enough cost for days."""
+
+    def __init__(self, config: Config) -> None:
+        self._block_ticks = math.ceil(RECENT / BLOCKS / (config.objective.rho * config.loop.h))
+        self._blocks = deque([np.zeros(2)], maxlen=BLOCKS + 1)  # each one's sum and count; the last is open
+        self._room = self._block_ticks
+        self._ranges = {name: state.range for name, state in config.state.items()}
+        self._was_wild = False
+
+    def add(self, records: NDArray[Any]) -> None:
+        is_wild = np.append(self._was_wild, np.zeros(len(records), bool))
+        for name in self._ranges.keys() & set(records.dtype["signal"].names or ()):
+            (low, high), values = self._ranges[name], records["signal"][name]
+            is_wild[1:] |= (values < low - WILD * (high - low)) | (values > high + WILD * (high - low))
+        self._was_wild = is_wild[-1]
+        # A tick's cost comes from the samples at both of its ends.
+        costs = records["cost"][np.isfinite(records["cost"]) & ~is_wild[1:] & ~is_wild[:-1]]
+        costs = costs[-(BLOCKS + 1) * self._block_ticks :]
+        while len(costs):
+            if not self._room:
+                self._blocks.append(np.zeros(2))
+                self._room = self._block_ticks
+            part, costs = costs[: self._room], costs[self._room :]
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._blocks[-1] += part.sum(), len(part)
+            self._room -= len(part)
+
+    def mean(self) -> float | None:
+        total, count = map(sum, zip(*(block.tolist() for block in list(self._blocks)), strict=True))
+        return finite(total / count) if count else None
+
+
 class Statistics:
     def __init__(self, config: Config) -> None:
         self.lateness, self.response = Histogram(), Histogram()
-        self._fading = math.exp(-config.objective.rho * config.loop.h / RECENT)  # a tick
-        self._cost = self._weight = 0.0
+        self._recent = RecentCost(config)
         self._latest: dict[str, dict[str, float | None]] = {"signals": {}, "action": {}}
 
     def add(self, records: NDArray[Any]) -> None:
         self.lateness.add(records["lateness"])
         self.response.add(records["response"])
-        costs = records["cost"][np.isfinite(records["cost"])]
-        weights = self._fading ** np.arange(len(costs), dtype=float)[::-1]
-        faded = self._fading ** len(costs)
-        self._cost = faded * self._cost + float(weights @ costs)
-        self._weight = faded * self._weight + float(weights.sum())
+        self._recent.add(records)
         self._latest = {"signals": _named(records["signal"][-1]), "action": _named(records["action"][-1])}
 
     @property
     def recent_cost(self) -> float | None:
-        return finite(self._cost / self._weight) if self._weight else None
+        return self._recent.mean()
 
     def report(self) -> dict[str, Any]:
         return {"lateness_us": self.lateness.report(), "response_us": self.response.report(), **self._latest}
