@@ -33,6 +33,15 @@ class Expressions:
         return tuple(safe if slot is None else self._values[slot] for slot, safe in self._outputs)
 
 
+def filter_time(gains: Baseline, h: float) -> float:
+    return abs(gains.kd / gains.kp) / DERIVATIVE_GAIN if gains.kp else h
+
+
+def patience(h: float) -> float:
+    """Seconds that another controller may drive before the PID starts afresh."""
+    return max(10 * h, 1.0)
+
+
 class Pid:
     """Parallel form. The derivative is of the measurement, so a setpoint's jump gives no kick."""
 
@@ -41,7 +50,7 @@ class Pid:
         self._signal, self._setpoint = signals.slots["baseline.signal"], signals.slots["baseline.setpoint"]
         low, high = Names(config).wrap(str(gains.signal)) or (0, math.inf)
         self._period = high - low
-        self._tau = abs(gains.kd / gains.kp) / DERIVATIVE_GAIN if gains.kp else self._h
+        self._tau = filter_time(gains, self._h)
         self._safe = tuple(action.safe for action in config.action.values())
         self._index = list(config.action).index(baseline_action(config))
         self._time = -math.inf
@@ -50,7 +59,7 @@ class Pid:
     def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
         gains, measured, dt = self._gains, self._values[self._signal], time - self._time
         error = math.remainder(self._values[self._setpoint] - measured, self._period)
-        if dt > max(10 * self._h, 1.0):  # another controller has been driving
+        if dt > patience(self._h):
             self._integral = self._slope = 0.0
         else:
             change = math.remainder(measured - self._measured, self._period)

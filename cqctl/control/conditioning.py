@@ -11,7 +11,7 @@ from cqctl.jit import inlined, kernel
 
 ROW = np.dtype(
     [
-        *[(name, "i8") for name in ("start", "stop", "slot", "unwrapped_slot")],
+        *[(name, "i8") for name in ("start", "stop", "slot", "unwrapped_slot", "steady_slot")],
         ("required", "i8"),  # a value that is not finite makes the sample bad
         ("order", "i8"),  # for a derivative, how many samples must come before it has a value; otherwise 0
         *[(name, "f8") for name in ("scale", "offset", "valid_low", "valid_high", "grid_low", "grid_high")],
@@ -31,23 +31,32 @@ def condition(
     rows: NDArray[Any],
     code: NDArray[np.int32],
     frame: NDArray[np.float64],
+    parameters: NDArray[np.float64],
+    earlier: NDArray[np.float64],
     dt: float,
     age: int,
     counting: bool,
 ) -> int:
     """Fill the frame. `age` counts the good samples that this one follows on from.
 
+    `parameters` is a view of the frame, and `earlier` has their values at the last good sample.
     With dt = 0 derivatives keep their values. With dt < 0, or a bad row, nothing is remembered.
     """
-    verdict = INSIDE
+    verdict, jumped = INSIDE, False
+    for index in range(len(parameters)):
+        jumped |= parameters[index] != earlier[index]
+    if jumped:
+        _swap(parameters, earlier)
+        _steady_pass(rows, code, frame, dt, age, counting)
+        _swap(parameters, earlier)
     for index in range(len(rows)):
         row = rows[index]
         row.new_last = evaluate(code, row.start, row.stop, frame)
-        row.new_carry = _rate(row, dt, age) if row.order else _count(row, counting)
-        value = row.new_carry * row.scale + row.offset
-        frame[row.unwrapped_slot] = value
-        if row.period and not row.wrap_low <= value < row.wrap_low + row.period:
-            value = row.wrap_low + (value - row.wrap_low) % row.period
+        if not (jumped and row.order and math.isfinite(row.new_last)):
+            row.new_carry = _rate(row, dt, age) if row.order else _count(row, counting)
+        value = _scaled(row, frame)
+        if not jumped:
+            frame[row.steady_slot] = value
         if row.required and not (math.isfinite(value) and row.valid_low <= value <= row.valid_high):
             verdict = verdict if verdict >= 0 else index
             row.new_carry = value  # for the message
@@ -59,7 +68,45 @@ def condition(
         for index in range(len(rows)):
             row = rows[index]
             row.last, row.carry = row.new_last, row.new_carry
+        for index in range(len(parameters)):
+            earlier[index] = parameters[index]
     return verdict
+
+
+@inlined
+def _steady_pass(
+    rows: NDArray[Any],
+    code: NDArray[np.int32],
+    frame: NDArray[np.float64],
+    dt: float,
+    age: int,
+    counting: bool,
+) -> None:
+    """The sample as if no parameter had changed. Rates come from this: they show the plant's motion alone."""
+    for index in range(len(rows)):
+        row = rows[index]
+        row.new_last = evaluate(code, row.start, row.stop, frame)
+        if row.order:  # it holds where the earlier parameters make no sense of this sample
+            row.new_carry = _rate(row, dt if math.isfinite(row.new_last) else 0.0, age)
+        else:
+            row.new_carry = _count(row, counting)
+        frame[row.slot] = frame[row.steady_slot] = _scaled(row, frame)
+
+
+@inlined
+def _swap(a: NDArray[np.float64], b: NDArray[np.float64]) -> None:
+    for index in range(len(a)):
+        a[index], b[index] = b[index], a[index]
+
+
+@inlined
+def _scaled(row: Any, frame: NDArray[np.float64]) -> float:
+    """Store the scaled value, and return it wrapped."""
+    value: float = row.new_carry * row.scale + row.offset
+    frame[row.unwrapped_slot] = value
+    if row.period and not row.wrap_low <= value < row.wrap_low + row.period:
+        value = row.wrap_low + (value - row.wrap_low) % row.period
+    return value
 
 
 @inlined

@@ -276,7 +276,9 @@ class Controller:
         self._enter(self.mode_state.after(Event.ARM))
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
-        self.has_new_objective |= self.parameters | dict(changes) != self.parameters
+        if changes.items() <= self.parameters.items():
+            return
+        self.has_new_objective = True
         self.parameters |= changes
         self.signals.set_parameters(changes)
         self.agent.set_parameters(self.parameters)

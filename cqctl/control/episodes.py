@@ -43,6 +43,12 @@ class _Wait:
         return not self.active
 
 
+def settling_timeout(config: Config) -> float:
+    """Seconds. It is short where the config plans no way back from a failure."""
+    is_planned = config.episode.settled or config.baseline or config.episode.reset_timeout
+    return timing(config).reset_timeout if is_planned else max(1.0, MOST_INSTANT_ENDS * config.loop.h)
+
+
 class Episodes:
     def __init__(
         self, config: Config, signals: Signals, counters: Counters, reset: Callable[[], bool]
@@ -65,8 +71,7 @@ class Episodes:
             complaint = f"the rig did not settle within episode.reset_timeout = {times.reset_timeout:g} s"
             self._settling = _Wait(lambda: values[settled] != 0, times.settle, times.reset_timeout, complaint)
         else:
-            is_planned = config.baseline is not None or config.episode.reset_timeout is not None
-            timeout = times.reset_timeout if is_planned else max(1.0, MOST_INSTANT_ENDS * h)
+            timeout = settling_timeout(config)
             complaint = (
                 f"episode.failure still holds {timeout:g} s after the episode ended, and the plant cannot "
                 "reset itself. Check the sensors' offsets, or give a [baseline] or episode.settled"

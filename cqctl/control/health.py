@@ -16,19 +16,25 @@ TOLERATED = 0.18  # the share of bad ticks that never adds up to a fault: just u
 class _Sensor:
     name: str
     slot: int
+    steady_slot: int  # a parameter's change is no sign of life
     patience: float  # s
     value: float = math.nan
     driven_at: float = math.inf  # when the rig was first driven after the value last changed
+
+
+def most_debt(config: Config) -> float:
+    """Bad ticks beyond the tolerated share that make a fault: more than any one blind spell."""
+    return max(20.0, 2 * timing(config).blind / config.loop.h)
 
 
 class Health:
     def __init__(self, config: Config, signals: Signals) -> None:
         self._blind_time = timing(config).blind
         self._slack = 1e-6 * config.loop.h
-        self._most_debt = max(20.0, 2 * self._blind_time / config.loop.h)  # more than any one blind spell
+        self._most_debt = most_debt(config)
         self._values = signals.values
         self._sensors = [
-            _Sensor(name, signals.slots[name], signal.stuck_after)
+            _Sensor(name, signals.slots[name], signals.slots[f"steady.{name}"], signal.stuck_after)
             for name, signal in config.signal.items()
             if signal.stuck_after is not None
         ]
@@ -45,8 +51,9 @@ class Health:
         if self._debt > 0:
             self._debt -= TOLERATED
         for sensor in self._sensors:
-            if self._values[sensor.slot] != sensor.value:
-                sensor.value, sensor.driven_at = self._values[sensor.slot], math.inf
+            if self._values[sensor.steady_slot] != sensor.value:
+                sensor.driven_at = math.inf
+            sensor.value = self._values[sensor.slot]
             if driven and time < sensor.driven_at:  # a rig that is left alone may well stand still
                 sensor.driven_at = time
             if time - sensor.driven_at >= sensor.patience - self._slack:

@@ -1,5 +1,6 @@
 """One frame of numbers that holds a tick's fields, signals, parameters and expressions."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -38,17 +39,20 @@ class Signals:
         self._config, self._names, texts = config, Names(config), expressions(config)
         recorded, signals = recorded_names(config), self._names.signals
         unwrapped = {name: f"unwrapped.{name}" for name in signals if self._names.wrap(name)}
-        inputs = [*config.action, *parameters]
-        program = Program([*recorded, *inputs, *texts, *unwrapped.values(), f"key.{NEVER}"])
+        # What a signal would be had no parameter changed since the last good sample.
+        steady = {name: f"steady.{name}" for name, signal in signals.items() if signal.stuck_after}
+        inputs, extras = [*parameters, *config.action], [*unwrapped.values(), *steady.values()]
+        program = Program([*recorded, *inputs, *texts, *extras, f"key.{NEVER}"])
         self.slots = program.slots
         self._keys = [*signals, *texts]
         self._rows = np.zeros(len(self._keys), conditioning.ROW)
         self._orders: dict[str, int] = {}
         # A limit sees a periodic state as it was measured: a cable winds up, whatever the grid thinks.
-        as_measured = {name: slot for name, slot in unwrapped.items() if not signals[name].wrap}
+        as_measured = {name: unwrapped[name] for name in self._names.wound()}
         for row, key in zip(self._rows, self._keys, strict=True):
             row["scale"], row["slot"] = 1.0, self.slots[key]
             row["unwrapped_slot"] = self.slots[unwrapped.get(key, key)]
+            row["steady_slot"] = self.slots[steady.get(key, key)]
             row["valid_low"] = row["grid_low"] = -math.inf
             row["valid_high"] = row["grid_high"] = math.inf
             row["required"] = not key.startswith("baseline.")
@@ -61,7 +65,9 @@ class Signals:
         self.values: Any = self._frame.data  # indexing a memoryview is several times faster
         self.state = self._frame[: len(config.state)]
         self.recorded = self._frame[: len(recorded)]
-        self._condition = bind(conditioning.condition, self._rows, self._code, self._frame, 0.0, 0, False)
+        present = self._frame[len(recorded) :][: len(parameters)]
+        arrays = self._rows, self._code, self._frame, present, present.copy()
+        self._condition = functools.partial(bind(conditioning.condition, *arrays, 0.0, 0, False), *arrays)
         self._evaluate = bind(evaluate, self._code, 0, 0, self._frame)
         self._fields = [(field, self.slots[f"field.{field}"]) for field in self._names.fields]
         self._action_slots = [self.slots[name] for name in config.action]
@@ -74,7 +80,7 @@ class Signals:
         self.reading = Reading.NO_SAMPLE
         self._warm_up = max(self._orders.values())
         self._longest_gap = timing(config).blind + config.loop.h
-        self._age, self._counting, self._jumped, self._time = 0, False, False, 0.0
+        self._age, self._counting, self._time = 0, False, 0.0
         self.complete = False  # every derivative has a value
         self.outside = False  # of the grid
         self.set_parameters(parameters)
@@ -123,13 +129,12 @@ class Signals:
         time += self._timestamps.lead
         if time - self._time > self._longest_gap:
             self._age = 0
-        dt = -1.0 if bad else 0.0 if self._jumped else time - self._time
-        verdict = self._condition(self._rows, self._code, self._frame, dt, self._age, self._counting)
+        verdict = self._condition(-1.0 if bad else time - self._time, self._age, self._counting)
         if bad or verdict >= 0:
             return bad or self._complaint(verdict)
         self.complete, self.outside = self._age >= self._warm_up, verdict == conditioning.OUTSIDE
         self._age += 1
-        self._time, self._counting, self._jumped = time, True, False
+        self._time, self._counting = time, True
         return None
 
     def _lacking(self, field: str, sample: Sample) -> str:
@@ -156,7 +161,6 @@ class Signals:
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         for name, value in parameters.items():
             self.values[self.slots[name]] = value
-        self._jumped = True  # a setpoint's jump is not motion
 
     def restart(self, *, counters: bool = False) -> None:
         """The next sample does not follow on from the last. After a reboot, nor do the plant's counters."""

@@ -65,7 +65,7 @@ def test_counters_wraps_and_derivatives_follow_the_daemon_through_bad_samples_an
         count, action = count + rng.integers(-100, 600), float(rng.integers(-1, 2))
         is_bad = 200 <= tick < 220 or tick % 17 == 3
         sample = {"enc": (count + 32768) % 65536 - 32768, "T": 500 if is_bad else rng.uniform(20, 60)}
-        if tick % 50 == 49:
+        if tick % 50 == 49 or 300 < tick < 330:
             signals.set_parameters({"setpoint": tick})
             compiled.set(0, tick)
         signals.set_action((action,))

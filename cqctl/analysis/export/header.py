@@ -11,8 +11,10 @@ from cqctl.analysis.export.mesh import SortedMesh
 from cqctl.analysis.export.signals import Conditioning
 from cqctl.analysis.export.spelling import comment, enumeration, filled, single, singles
 from cqctl.analysis.export.table import ORIGIN, SHIFT, Table
+from cqctl.analysis.export.tick import tick
 from cqctl.analysis.learnt import aim
 from cqctl.config.schema import Config
+from cqctl.config.timing import timing
 
 CODES_A_LINE = 16
 
@@ -20,6 +22,7 @@ CODES_A_LINE = 16
 def header(config: Config, table: Table, parameters: Mapping[str, float], units: Mapping[str, str]) -> str:
     """`units` is by table, such as "state.angle"."""
     states, indices = table.vectors()
+    conditioning = Conditioning(config, parameters)
     vectors = zip(states, table.actions[indices], strict=True)
     return filled(
         "policy.h.in",
@@ -42,7 +45,9 @@ def header(config: Config, table: Table, parameters: Mapping[str, float], units:
         shift=SHIFT,
         origin=hex(ORIGIN),
         vectors=_rows(f"{{{singles(state)}, {singles(action)}}}" for state, action in vectors),
-        signals=Conditioning(config, parameters).code(),
+        signals=conditioning.code(),
+        want=filled("want.h.in"),
+        tick=tick(config, conditioning.places),
     )
 
 
@@ -76,6 +81,7 @@ def _guard(config: Config) -> Iterator[str]:
     for key in ("trip", "recover"):
         if text := getattr(config.limits, key):
             yield f"limits.{key}: {text}"
+    yield f"limits.blind_time: {timing(config).blind:g} s"
     for name, action in config.action.items():
         if action.slew:
             yield f"action.{name}.slew: {action.slew:g} a second"

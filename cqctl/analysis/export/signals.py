@@ -1,80 +1,136 @@
-"""The C function that makes the states from the plant's fields, as control/conditioning.py does."""
+"""The C that makes the states and the guard's conditions from a sample, as control/conditioning.py does."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from cqctl.analysis.export.spelling import Formulas, comment, enumeration, filled, identifiers
-from cqctl.config.names import Names
+from cqctl.config.names import Names, expressions
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.formulas import syntax
 
 
+def guard_expressions(config: Config) -> dict[str, str]:
+    """Those that keep the rig safe, by key. The others serve learning."""
+    wanted = ["limits."]
+    if config.episode.failure:
+        wanted += ["episode.failure", "episode.settled"]
+    if config.episode.failure or config.limits.recover:
+        wanted += ["baseline."]
+    return {key: text for key, text in expressions(config).items() if key.startswith(tuple(wanted))}
+
+
 class Conditioning:
     def __init__(self, config: Config, parameters: Mapping[str, float]) -> None:
         self._config, self._names = config, Names(config)
-        self._signals = self._names.ancestry(config.state)
-        self._texts = [text for name in self._signals if (text := self._names.signal(name).expr)]
-        used = {name for text in self._texts for name in syntax.names(text)}
-        self._parameters = {name: value for name, value in parameters.items() if name in used}
-        fields = (self._names.field(name) for name in (*config.state, *self._signals))
-        self._fields = identifiers("CQCTL_FIELD_", dict.fromkeys(f for f in fields if f is not None))
+        names, self._expressions = self._names, guard_expressions(config)
+        self._state_signals = names.ancestry(config.state)
+        read = [name for text in self._expressions.values() for name in names.signals_in(text)]
+        checked = [name for name, signal in config.signal.items() if signal.valid or signal.stuck_after]
+        self._signals = list(dict.fromkeys([*self._state_signals, *names.ancestry([*read, *checked])]))
+        self.places = {key: index for index, key in enumerate([*self._signals, *self._expressions])}
+        self._texts = [*self._formulas_of(self._signals), *self._expressions.values()]
+        # The states' own come first, so that a limit does not move their indices.
+        used = [*_among(parameters, self._formulas_of(self._state_signals)), *_among(parameters, self._texts)]
+        self._parameters = {name: parameters[name] for name in used}
+        self._state_fields = self._fields_of([*config.state, *self._state_signals])
+        self._fields = identifiers("CQCTL_FIELD_", self._state_fields | self._fields_of(self._signals))
         self._variables = {
-            **{name: f"signals->parameter[CQCTL_PARAMETER_{name}]" for name in self._parameters},
+            **{name: f"parameter[CQCTL_PARAMETER_{name}]" for name in self._parameters},
             **{name: f"(double)action[CQCTL_ACTION_{name}]" for name in config.action},
-            **identifiers("signal_", self._signals),
+            **{name: f"now->value[{self.places[name]}]" for name in self._signals},
         }
         self._formulas = Formulas()
         self._orders: dict[str, int] = {}
 
+    def _formulas_of(self, signals: Iterable[str]) -> list[str]:
+        return [text for name in signals if (text := self._names.signal(name).expr)]
+
+    def _fields_of(self, signals: Iterable[str]) -> dict[str, str]:
+        """Each with its note."""
+        return {field: f'"{field}"' for name in signals if (field := self._names.field(name)) is not None}
+
     def code(self) -> str:
         config, lines = self._config, self._formulas.statements
-        for index, name in enumerate(self._signals):
-            self._add(index, name)
-        lines += [f"state[CQCTL_STATE_{name}] = (float){self._variables[name]};" for name in config.state]
+        for name in self._signals:
+            self._add_signal(name)
+            if name == self._state_signals[-1]:
+                lines += ["if (!guarded) return good;", ""]
+        for key, text in self._expressions.items():
+            self._add_expression(key, text)
         notes = {name: f"at first {value:g}" for name, value in self._parameters.items()}
+        more_fields = (
+            f'    {name} = {index}, // "{comment(field)}"\n'
+            for index, (field, name) in enumerate(self._fields.items())
+            if field not in self._state_fields
+        )
         return filled(
             "signals.h.in",
-            fields=enumeration("CQCTL_FIELD_", {name: f'"{name}"' for name in self._fields}, "CQCTL_FIELDS"),
+            fields=enumeration("CQCTL_FIELD_", self._state_fields, "CQCTL_FIELDS"),
+            guard_fields=f"enum {{\n{''.join(more_fields)}    CQCTL_TICK_FIELDS = {len(self._fields)}\n}};",
             parameters=enumeration("CQCTL_PARAMETER_", notes, "CQCTL_PARAMETERS"),
             defaults=f"{{{', '.join(map(repr, [*self._parameters.values(), 0]))}}}",
-            memories=len(self._signals),
+            signal_count=len(self._signals),
+            state_signal_count=len(self._state_signals),
+            value_count=len(self.places),
             formulas=filled("formulas.h.in") if self._texts else "",
-            longest_gap=min(int(timing(config).blind / config.loop.h + 1 + 1e-9), 2**31),
+            longest_gap=int(min(timing(config).blind / config.loop.h + 1 + 1e-9, 2**31)),
             warm_up=max(self._orders.values()),
             body="\n".join(line and f"    {line}" for line in lines),
+            states="\n".join(
+                f"    state[CQCTL_STATE_{name}] = (float){self._variables[name]};" for name in config.state
+            ),
         )
 
-    def _add(self, index: int, name: str) -> None:
-        names, lines, variable = self._names, self._formulas.statements, self._variables[name]
-        signal, field = names.signal(name), names.field(name)
+    def _add_signal(self, name: str) -> None:
+        names, lines, index = self._names, self._formulas.statements, self.places[name]
+        signal, field, scaled = names.signal(name), names.field(name), f"scaled{index}"
         lines.append(f"// {comment(name + (f' = {signal.expr}' if signal.expr else ''))}")
         own = {} if field is None else {name: f"field[{self._fields[field]}]"}
         raw = self._formulas.spell(signal.expr or signal.derivative_of or name, self._variables | own)
         scale = "" if signal.scale == 1 else f" * {signal.scale!r}"
         offset = f" + {signal.offset!r}" if signal.offset else ""
-        lines += [
-            f"raw[{index}] = {raw};",
-            f"carry[{index}] = {self._carry(index, name)};",
-            f"double {variable} = carry[{index}]{scale}{offset};",
-        ]
+        value = scaled
         if wrap := names.wrap(name):
             low, high = wrap
-            wrapped = f"{low!r} + cqctl_mod({variable} - {low!r}, {high - low!r})"
-            lines.append(f"if ({variable} < {low!r} || {variable} >= {high!r}) {variable} = {wrapped};")
-        low_text, high_text = map(repr, signal.valid) if signal.valid else ("-DBL_MAX", "DBL_MAX")
-        lines += [f"if (!({variable} >= {low_text} && {variable} <= {high_text})) return 0;", ""]
+            wrapped = f"{low!r} + cqctl_mod({scaled} - {low!r}, {high - low!r})"
+            value = f"{scaled} < {low!r} || {scaled} >= {high!r} ? {wrapped} : {scaled}"
+        valid = ", ".join(map(repr, signal.valid)) if signal.valid else "-DBL_MAX, DBL_MAX"
+        lines += [
+            f"now->raw[{index}] = {raw};",
+            f"now->carry[{index}] = {self._carry(index, name)};",
+            f"const double {scaled} = now->carry[{index}]{scale}{offset};",
+            f"cqctl_check(now, pass, {index}, {value}, {valid}, &good);",
+            "",
+        ]
 
     def _carry(self, index: int, name: str) -> str:
         """The filtered rate, the count past overflows, or just the raw value."""
-        signal, change = self._names.signal(name), f"raw[{index}] - signals->last[{index}]"
+        signal, raw = self._names.signal(name), f"now->raw[{index}]"
         self._orders[name] = max((self._orders[source] for source in self._names.sources(name)), default=0)
         if signal.derivative_of is not None:
             self._orders[name] += 1
-            if wrap := self._names.wrap(signal.derivative_of):
-                change = f"cqctl_shortest({change}, {wrap[1] - wrap[0]!r})"
+            low, high = self._names.wrap(signal.derivative_of) or (0.0, 0.0)
             tau = self._config.loop.h if signal.filter is None else signal.filter
-            return f"cqctl_rate(signals, {index}, {change}, {self._orders[name]}, {tau!r})"
+            return f"cqctl_rate(signals, now, pass, {index}, {self._orders[name]}, {tau!r}, {high - low!r})"
         if signal.modulus:
-            counted = f"signals->carry[{index}] + cqctl_shortest({change}, {signal.modulus!r})"
-            return f"signals->counting ? {counted} : raw[{index}]"
-        return f"raw[{index}]"
+            change = f"cqctl_shortest({raw} - signals->last[{index}], {signal.modulus!r})"
+            return f"signals->counting ? signals->carry[{index}] + {change} : {raw}"
+        return raw
+
+    def _add_expression(self, key: str, text: str) -> None:
+        lines, value = self._formulas.statements, f"now->value[{self.places[key]}]"
+        as_measured = {
+            name: f"(cqctl_finite({self._variables[name]}) ? scaled{self.places[name]} : (double)NAN)"
+            for name in self._names.wound()
+            if key.startswith("limits.")
+        }
+        lines.append(f"// {comment(f'{key}: {text}')}")
+        spelt = self._formulas.spell(text, self._variables | as_measured)
+        lines.append(f"{value} = {spelt};")
+        if not key.startswith("baseline."):
+            lines.append(f"if (!cqctl_finite({value})) {{ good = 0; {value} = (double)NAN; }}")
+
+
+def _among(parameters: Iterable[str], texts: Iterable[str]) -> list[str]:
+    used = {name for text in texts for name in syntax.names(text)}
+    return [name for name in parameters if name in used]

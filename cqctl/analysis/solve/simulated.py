@@ -52,7 +52,7 @@ def _condition_rows(
         for i in range(len(slots)):
             if slots[i] >= 0:
                 frame[slots[i]] = inputs[row, i]
-        condition(rows, code, frame, -1.0, 0, False)
+        condition(rows, code, frame, frame[:0], frame[:0], -1.0, 0, False)
         for i in range(len(wanted)):
             out[i, row] = frame[wanted[i]]
 

@@ -1,25 +1,24 @@
 // Answers '?' with the self-test's failures, and 's' and two fields with the action and the µs that it took.
 #include "policy.h"
 
-cqctl_signals signals;
-float action[CQCTL_ACTIONS];
+cqctl_rig rig;
 
 void setup() {
   Serial.begin(115200);
-  cqctl_start(&signals);
+  cqctl_init(&rig);
+  cqctl_arm(&rig);
 }
 
 void loop() {
   const int request = Serial.read();
   if (request == '?') Serial.println(cqctl_selftest());
   if (request != 's') return;
-  double fields[CQCTL_FIELDS];  // four bytes each, here
-  float state[CQCTL_STATES];
+  double fields[CQCTL_TICK_FIELDS];  // four bytes each, here
   Serial.readBytes((char *)fields, sizeof fields);
   const unsigned long began = micros();
-  if (cqctl_sense(&signals, fields, action, state)) cqctl_policy(state, action);
+  cqctl_tick(&rig, fields);
   const unsigned long took = micros() - began;
-  Serial.print(action[0]);
+  Serial.print(rig.action[0]);
   Serial.print(' ');
   Serial.println(took);
 }
