@@ -20,6 +20,8 @@ from tests.support.tables import merged, toml
 
 HERE = Path(__file__).parent
 LIBRARIES = HERE.parents[1] / "drivers/firmware"
+EXAMPLE = LIBRARIES / "Cqctl/examples/Motor/Motor.ino"
+PROCESSORS = {"uno": "atmega328p", "leonardo": "atmega32u4"}
 RIG = make_rig(fields=["position"], safe={"drive": 0.0})
 
 pytestmark = pytest.mark.skipif(
@@ -35,18 +37,18 @@ def board(tmp_path_factory):
     subprocess.run(["cc", HERE / "uno.c", "-o", folder / "uno", *flags], check=True)
 
     @contextlib.contextmanager
-    def run(sketch=LIBRARIES / "Cqctl/examples/Motor/Motor.ino"):
+    def run(sketch=EXAMPLE, model="uno"):
         build = folder / sketch.stem
         if not build.exists():
             build.mkdir()
             options = (
                 "-compile -hardware /usr/share/arduino/hardware -hardware /usr/share/arduino-builder "
-                "-tools /usr/bin -fqbn arduino:avr:uno "
+                f"-tools /usr/bin -fqbn arduino:avr:{model} "
                 "-prefs compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"
             )
             paths = ["-libraries", LIBRARIES, "-build-path", build, sketch]
             subprocess.run(["arduino-builder", *options.split(), *paths], check=True)
-        with running("timeout", 300, folder / "uno", build / f"{sketch.name}.elf") as uno:
+        with running("timeout", 300, folder / "uno", build / f"{sketch.name}.elf", PROCESSORS[model]) as uno:
             port = uno.stdout.readline().strip()
             yield port, lambda: tuple(map(int, uno.stdout.readline().split()))
 
@@ -104,3 +106,19 @@ def test_a_hung_sketch_is_restarted_with_its_output_off(board):
         assert good_sample(driver) == {"position": 2000000001}
         driver.write({"drive": 1.0})
         assert [next_change()[1], next_change()[1]] == [255, 0]
+
+
+@pytest.mark.parametrize(("name", "model"), [("OwnWatchdog", "uno"), ("Upload", "leonardo")])
+def test_a_watchdog_that_another_has_set_is_left_to_fire(board, name, model):
+    with board(HERE / name / f"{name}.ino", model) as (_, next_change):
+        assert [next_change()[1], next_change()[1]] == [255, 0]
+
+
+def test_the_example_has_no_name_that_a_dues_headers_define():
+    peripherals = "PWM ADC DACC SPI0 TWI0 TC0 UART PIOA RTC RTT WDT PMC SSC"
+    core = "/usr/share/arduino/hardware/arduino/avr"
+    includes = [f"-I{core}/cores/arduino", f"-I{core}/variants/standard", f"-I{LIBRARIES}/Cqctl/src"]
+    macros = "".join(f"#undef {name}\n#define {name} ((int *)0x4000)\n" for name in peripherals.split())
+    source = f'#include <Arduino.h>\n{macros}#include "{EXAMPLE}"\n#include "Cqctl.cpp"\n'
+    options = "-std=gnu++11 -Os -mmcu=atmega328p -DF_CPU=16000000L -DDECIMAL_DIG=9 -fsyntax-only -xc++ -"
+    subprocess.run(["avr-g++", *includes, *options.split()], input=source, text=True, check=True)

@@ -1,6 +1,7 @@
 // An Uno under libsimavr with its serial port on a pty, and 2.5 V on A0. libsimavr is GPL, so this is a
 // program of its own, for tests only.
-// Usage: uno FIRMWARE.elf. Prints the pty's path, then "MILLISECONDS DUTY" whenever pin 9's duty changes.
+// Usage: uno FIRMWARE.elf PROCESSOR. Another processor than the atmega328p may lack the port and the pin.
+// Prints the pty's path, then "MILLISECONDS DUTY" whenever pin 9's duty changes.
 #include <fcntl.h>
 #include <pty.h>
 #include <stdio.h>
@@ -39,18 +40,18 @@ int main(int argc, char **argv) {
   FILE *report = fdopen(dup(1), "w");  // libsimavr chats on stdout
   dup2(2, 1);
   cfmakeraw(&raw);
-  if (argc != 2 || elf_read_firmware(argv[1], &firmware) || openpty(&master, &slave, path, &raw, NULL)) return 1;
+  if (argc != 3 || elf_read_firmware(argv[1], &firmware) || openpty(&master, &slave, path, &raw, NULL)) return 1;
   fcntl(master, F_SETFL, O_NONBLOCK);
 
-  avr_t *avr = avr_make_mcu_by_name("atmega328p");
+  avr_t *avr = avr_make_mcu_by_name(argv[2]);
   avr_init(avr);
   avr_load_firmware(avr, &firmware);
   avr->frequency = HERTZ;
   avr->vcc = avr->avcc = avr->aref = 5000;
   uint32_t flags = 0;  // neither echo the port nor sleep when it is polled
   avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &flags);
-  avr_irq_register_notify(avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_OUTPUT), transmit, NULL);
   avr_irq_t *receive = avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_INPUT);
+  if (receive) avr_irq_register_notify(avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), UART_IRQ_OUTPUT), transmit, NULL);
   avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_ADC_GETIRQ, ADC_IRQ_ADC0), 2500);
 
   while (avr->cycle < HERTZ / 100) avr_run(avr);  // until setup() has opened the port

@@ -91,6 +91,8 @@ class SerialLink(Link):
         ready, identify = (self._settings.ready or "").encode(), self._settings.identify
         ask_at = monotonic()
         end = ask_at + (max(self.boot_wait, RECONNECT_PERIOD) if ready else self.boot_wait)
+        if self._uart or self._settings.boot_wait:  # any byte keeps a Mega in its bootloader for seconds more
+            ask_at += min(BOOT_TIME, self.boot_wait - IDENTIFY_PERIOD)
         self.greeting, messages = [], []
         while monotonic() < end and not self._closing and not (ready and ready in self._tail):
             if identify and monotonic() >= ask_at:

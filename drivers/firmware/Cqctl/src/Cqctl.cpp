@@ -10,6 +10,15 @@ static void stopWatchdog() {
   MCUSR = 0;
   wdt_disable();
 }
+
+// A board with USB of its own, such as a Leonardo, starts an upload by letting a 120 ms watchdog fire.
+static bool uploadIsDue() {
+#ifdef USBCON
+  return (WDTCSR & (_BV(WDP3) | _BV(WDP2) | _BV(WDP1) | _BV(WDP0))) == WDTO_120MS;
+#else
+  return false;
+#endif
+}
 #endif
 
 static const uint8_t SEAL_LENGTH = 5;  // *XXXX
@@ -52,16 +61,15 @@ size_t CqctlLine::write(uint8_t byte) {
 
 void Cqctl::begin(bool hardwareWatchdog) {
   makeSafe();
+  watched_ = hardwareWatchdog;
 #ifdef MCUSR
-  if (hardwareWatchdog) wdt_enable(WDTO_500MS);
-#else
-  (void)hardwareWatchdog;
+  if (watched_) wdt_enable(WDTO_500MS);
 #endif
 }
 
 void Cqctl::poll() {
 #ifdef MCUSR
-  wdt_reset();
+  if (watched_ && !uploadIsDue()) wdt_reset();
 #endif
   // Differences of unsigned times stay right when millis() wraps.
   if (expiring_ && millis() - validFrom_ >= validFor_) makeSafe();

@@ -78,6 +78,7 @@ class Cqctl {
   uint32_t samples_ = 0;
   long sampled_ = -1;  // the last sample's sequence number
   uint32_t sampledAt_ = 0;
+  bool watched_ = false;  // the hardware watchdog is ours to feed
   bool expiring_ = false;
   uint32_t validFrom_ = 0;
   uint32_t validFor_ = 0;
