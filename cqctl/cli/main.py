@@ -12,6 +12,9 @@ import click
 
 from cqctl.cli import logs
 from cqctl.errors import CqctlError
+from cqctl.runtime.systemd import Notifier
+
+OPEN_TIME = 300  # s that a driver may take to open: the unit's TimeoutStartSec
 
 COMMANDS = {
     "demo": ("demo:demo", "Learn a built-in plant and show the result."),
@@ -51,6 +54,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.meta["json"] = "--json" in ctx.args  # known even if the other arguments cannot be parsed
+        if "SERVICE_RESULT" in os.environ:  # as ExecStopPost, which TimeoutStopSec would cut short
+            Notifier().notify(EXTEND_TIMEOUT_USEC=OPEN_TIME * 10**6)
         try:
             return super().invoke(ctx)
         except click.ClickException as error:

@@ -13,7 +13,8 @@ from cqctl.cli.options import rig_options, show
 from cqctl.cli.web import web_options
 from cqctl.config.reader import read_config
 from cqctl.errors import CqctlError
-from cqctl.runtime.service import UNITS, Installation, closed_folders, installation, under
+from cqctl.runtime.sandbox import obstacles
+from cqctl.runtime.service import UNITS, Installation, installation, under
 from cqctl.storage.files import replacing, unused_name
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,10 @@ def service() -> None:
 def install(path: Path, state_dir: Path, mode: str, port: int | None, dry_run: bool, root: Path) -> None:
     """Copy CONFIG and what it has learnt to the service, and enable that. It is not started."""
     root = root.resolve()
-    plan = installation(path, read_config(path), state_dir, mode, port, root)
-    for folder in closed_folders():
-        log.warning("The user cqctl cannot enter %s. Install cqctl elsewhere, such as in /opt/cqctl.", folder)
+    config = read_config(path)
+    plan = installation(path, config, state_dir, mode, port, root)
+    for obstacle in obstacles(config, plan.unit):
+        log.warning("%s", obstacle)
     if not dry_run:
         _carry_out(plan, root)
     write, run = ("Would write", "Would run") if dry_run else ("Wrote", "Ran")

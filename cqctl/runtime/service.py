@@ -1,19 +1,19 @@
 """What installing a rig as a systemd service writes and runs."""
 
 import re
-import stat
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
+from cqctl.runtime.sandbox import usb_products
 from cqctl.storage.checkpoint import NEWEST, load_checkpoint
 from cqctl.storage.state_dir import SERVICE_CONFIGS, SERVICE_STATES
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 UNITS = Path("/etc/systemd/system")
+RULES = Path("/etc/udev/rules.d")
 STOCK_COMMAND = "/usr/local/bin/cqctl"
 
 
@@ -48,10 +48,12 @@ def installation(
         .replace(STOCK_COMMAND, _command())
         .encode(),
         UNITS / f"{unit}.d" / "mode.conf": settings.encode(),
-        Path("/etc/udev/rules.d/70-cqctl.rules"): (DEPLOY / "70-cqctl.rules").read_bytes(),
+        RULES / "70-cqctl.rules": (DEPLOY / "70-cqctl.rules").read_bytes(),
         Path("/etc/sysusers.d/cqctl.conf"): (DEPLOY / "cqctl.sysusers").read_bytes(),
         **users_files,
     }
+    if products := usb_products(config):
+        files[RULES / f"70-cqctl-{name}.rules"] = _rules(products).encode()
     # The service goes on from what the rig has learnt so far, unless it has learnt something itself.
     if not any(under(root, SERVICE_STATES / name).glob("checkpoint*")) and (
         learnt := load_checkpoint(state_dir)
@@ -69,10 +71,12 @@ def under(root: Path, path: Path) -> Path:
     return root / path.relative_to("/")
 
 
-def closed_folders() -> Iterator[Path]:
-    """Folders on the way to this cqctl that the service's user cannot enter."""
-    folders = {*Path(sys.executable).parents, *Path(sys.executable).resolve().parents, *DEPLOY.parents}
-    return (folder for folder in sorted(folders) if not folder.stat().st_mode & stat.S_IXOTH)
+def _rules(products: set[tuple[int, int]]) -> str:
+    return "# Keeps ModemManager off this rig's USB serial ports.\n" + "".join(
+        f'ACTION!="remove", SUBSYSTEM=="tty", ENV{{ID_VENDOR_ID}}=="{vendor:04x}", '
+        f'ENV{{ID_MODEL_ID}}=="{product:04x}", ENV{{ID_MM_PORT_IGNORE}}="1", ENV{{ID_MM_DEVICE_IGNORE}}="1"\n'
+        for vendor, product in sorted(products)
+    )
 
 
 def _command() -> str:
