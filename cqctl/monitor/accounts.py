@@ -3,20 +3,23 @@
 import os
 import pwd
 import socket
-import sys
 from pathlib import Path
 
 Address = tuple[str, int]
 
-SOCKETS = Path("/proc/self/net/tcp")
+# Each table, with what it puts before an IPv4 address. An IPv6 socket reaches one as ::ffff:127.0.0.1.
+TABLES = {Path("/proc/self/net/tcp"): b"", Path("/proc/self/net/tcp6"): bytes(10) + b"\xff\xff"}
 ESTABLISHED = "01"  # a socket that was closed is listed as root's
 
 
 def owner(client: Address, server: Address) -> int | None:
     """The user id of the client's socket, while that is open."""
-    wanted = f" {_listed(client)} {_listed(server)} {ESTABLISHED} "
-    _, found, rest = SOCKETS.read_text().partition(wanted)
-    return int(rest.split(maxsplit=4)[3]) if found else None
+    for table, prefix in TABLES.items():
+        wanted = f" {_listed(prefix, client)} {_listed(prefix, server)} {ESTABLISHED} "
+        _, found, rest = (table.read_text() if table.exists() else "").partition(wanted)
+        if found:
+            return int(rest.split(maxsplit=4)[3])
+    return None
 
 
 def may_command(user: int | None) -> bool:
@@ -30,6 +33,7 @@ def may_command(user: int | None) -> bool:
     return os.getegid() in os.getgrouplist(account.pw_name, account.pw_gid)
 
 
-def _listed(address: Address) -> str:
+def _listed(prefix: bytes, address: Address) -> str:
     host, port = address
-    return f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
+    words = memoryview(prefix + socket.inet_aton(host)).cast("I")
+    return "".join(f"{word:08X}" for word in words) + f":{port:04X}"

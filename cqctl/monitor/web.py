@@ -24,7 +24,8 @@ from cqctl.runtime.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
-LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)  # any port, for an SSH tunnel's sake
+# Any port, for an SSH tunnel's sake.
+LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::(1|ffff:127\.0\.0\.1|ffff:7f00:1)\])(:\d+)?", re.I)
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # the other rules are in the page

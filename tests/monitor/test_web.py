@@ -109,6 +109,15 @@ def test_a_connection_that_has_ended_belongs_to_nobody():
         assert accounts.owner(*ends) is None
 
 
+def test_a_client_with_an_ipv6_socket_is_known_too(served):
+    """As Java's are: they reach 127.0.0.1 by its mapped address."""
+    port = urlsplit(served.status()["web"]).port
+    for host in (f"127.0.0.1:{port}", f"[::ffff:127.0.0.1]:{port}", f"[::ffff:7f00:1]:{port}"):
+        with contextlib.closing(HTTPConnection("::ffff:127.0.0.1", port, timeout=30)) as connection:
+            connection.request("GET", "/status", headers={"Host": host})
+            assert connection.getresponse().status == 200
+
+
 def test_a_member_of_the_daemons_group_is_let_in(monkeypatch):
     nobody = pwd.getpwnam("nobody")
     assert not accounts.may_command(nobody.pw_uid)
