@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from cqctl.cli import logs
+from cqctl.cli import logs, output
 from cqctl.errors import CqctlError
 from cqctl.runtime.systemd import Notifier
 
@@ -52,6 +52,11 @@ class Commands(click.Group):
         name, _, rest = super().resolve_command(ctx, args)
         return name, None if name is None else _load(name), rest
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        logs.set_up()
+        with output.checked():
+            return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         ctx.meta["json"] = "--json" in ctx.args  # known even if the other arguments cannot be parsed
         if "SERVICE_RESULT" in os.environ:  # as ExecStopPost, which TimeoutStopSec would cut short
@@ -80,7 +85,7 @@ def _load(name: str) -> click.Command:
 
 def _echo_json_error(ctx: click.Context, message: str) -> None:
     if ctx.meta["json"]:
-        click.echo(json.dumps({"error": message}))
+        output.echo(json.dumps({"error": message}))
 
 
 @click.group(
@@ -91,4 +96,3 @@ def _echo_json_error(ctx: click.Context, message: str) -> None:
 @click.version_option(package_name="cqctl")
 def main() -> None:
     """A real-time controller that learns. Try `cqctl demo`."""
-    logs.set_up()

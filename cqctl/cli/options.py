@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from cqctl.cli import output
 from cqctl.storage.state_dir import default_state_dir
 
 Command = Callable[..., None]
@@ -37,7 +38,8 @@ def rig_options(command: Command) -> Command:
 
 def show(result: Mapping[str, Any], text: str) -> None:
     """A command's result: the JSON object if asked for, otherwise the text."""
-    click.echo(json.dumps(result) if click.get_current_context().meta.get("json") else text)
+    output.end_if_lost()
+    output.echo(json.dumps(result) if click.get_current_context().meta.get("json") else text)
 
 
 def table(rows: Mapping[str, object]) -> str:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
 
 MAX_BYTES = 256 * 1024
+MAX_INTEGER = 2**63 - 1  # as TOML has it
 TOML_IN_SHORT = (
     'Write key = value, with text in straight "quotes", numbers such as 0.05 with no unit or arithmetic, '
     "lists in [brackets], true or false in lower case, and # before a comment."
@@ -39,8 +40,11 @@ def read_tables(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}: not valid TOML: {_syntax_error(str(error), text)}") from None
+    except ValueError:  # Python's own limit
+        line = 1 + max(enumerate(text.split("\n")), key=lambda pair: sum(map(str.isdigit, pair[1])))[0]
+        raise ConfigError(f"{path}: a number in line {line} has too many digits.") from None
     except RecursionError:
         raise ConfigError(f"{path}: its lists or tables nest too deeply.") from None
 
@@ -64,6 +68,8 @@ def validate(
     tables: Mapping[str, Any], source: str = "config", folder: Path | None = None, *, with_driver: bool = True
 ) -> Config:
     """Without `with_driver`, for work away from the rig, [driver] may be absent and is not loaded."""
+    if key := next(_oversized(tables), None):
+        raise ConfigError(f"{source}: {key} has too many digits. A whole number is at most {MAX_INTEGER}.")
     try:
         config = Config.model_validate(tables if with_driver else {"driver": {}, **tables})
         mistakes = list(checks.mistakes(config))
@@ -74,6 +80,19 @@ def validate(
     if mistakes:
         raise ConfigError("\n".join(f"{source}: {mistake}" for mistake in mistakes))
     return config
+
+
+def _oversized(tables: Mapping[str, Any]) -> Iterator[str]:
+    """The keys of whole numbers that no machine word holds, and that may not even be printed."""
+    waiting = list(tables.items())
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, Mapping):
+            waiting += [(f"{key}.{name}"[:200], item) for name, item in value.items()]
+        elif isinstance(value, list):
+            waiting += [(key, item) for item in value]
+        elif isinstance(value, int) and abs(value) > MAX_INTEGER:
+            yield key
 
 
 def _driver_mistakes(table: Mapping[str, Any], config: Config | None, folder: Path | None) -> list[str]:
