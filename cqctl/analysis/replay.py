@@ -18,10 +18,10 @@ from cqctl.control.modes import Mode, ModeState
 from cqctl.control.signals import Reading, recorded_names
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
-from cqctl.runtime.ring import Ring, fingerprint
+from cqctl.runtime.ring import Ring, fingerprint, record_type
 from cqctl.runtime.shared import SharedMemory
 from cqctl.storage.checkpoint import open_checkpoint
-from cqctl.storage.recording import START, Recording
+from cqctl.storage.recording import HEADER, START, Recording
 
 COMPARED = ("signal", "drop", "cost", "end", "mode", "action")
 EVALUATION = "evaluation"  # the first event of a run that `cqctl eval` made
@@ -68,7 +68,7 @@ class Replay(NoOutputs):
         mode_state = ModeState(Mode(header.mode), Mode(header.selected))
         self._controller = Controller(config, self._agent, self, mode_state, header.parameters)
         self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
-        self._fields = Names(config).fields
+        self._fields, self._type = Names(config).fields, record_type(config)
         self._stamped_fields = [*self._fields, config.loop.time_field]
         recorded = enumerate(recorded_names(config))
         self._slots = {name.removeprefix("field."): i for i, name in recorded if name.startswith("field.")}
@@ -82,23 +82,31 @@ class Replay(NoOutputs):
     def run(self) -> Comparison:
         tick = None
         for first, records in self._recording.blocks():
-            if first != self.done:
-                raise CqctlError(
-                    f"{self._recording.folder} lacks ticks {self.done} to {first - 1}, so it cannot "
-                    "be replayed past them. Up to there it is the same."
-                )
+            self._require(first)
+            if any(records.dtype[part].names != self._type[part].names for part in ("signal", "action")):
+                raise CqctlError(f"{self._recording.folder / HEADER} is damaged: it does not suit the ticks.")
             for at in range(0, len(records), BATCH):
                 if comparison := self._compare(records[at : at + BATCH]):
                     return comparison
             tick = int(records["tick"][-1])
         self._obey_events()
         ending = next((event for event in self._events if event["kind"] == "ended"), None)
-        if ending is None or ending["after"] != self.done or ending["q"] is None:
+        self._require(ending["after"] if ending else self.done)
+        if not self.done:
+            raise CqctlError(f"{self._recording.folder} has no whole tick to replay.")
+        if ending is None or ending["q"] is None:
             return Comparison(self.done)
         self._plan_to(ending["planned"])
         if fingerprint(self._agent.q) != ending["q"]:
             return Comparison(self.done, tick, "every action is the same, but the last Q is not", True)
         return Comparison(self.done, q_checked=True)
+
+    def _require(self, ticks: int) -> None:
+        if ticks != self.done:
+            raise CqctlError(
+                f"{self._recording.folder} lacks ticks {self.done} to {ticks - 1}, so it cannot "
+                "be replayed past them. Up to there it is the same."
+            )
 
     def _compare(self, recorded: NDArray[Any]) -> Comparison | None:
         for record in recorded[list(_Record._fields)].tolist():

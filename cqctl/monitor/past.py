@@ -29,11 +29,10 @@ class Past:
         self._dropped = np.zeros(len(REASONS), np.int64)
 
     def add(self, run: Recording) -> None:
-        try:
-            if run.config.loop.h != self._h:
-                raise CqctlError(f"{run.folder} was recorded with loop.h = {run.config.loop.h:g}.")
-        except CqctlError as error:
-            log.warning("%s That run is left out.", error)
+        if not run.is_readable():
+            return
+        if (h := run.config.loop.h) != self._h:
+            log.warning("%s was recorded with loop.h = %g. That run is left out.", run.folder, h)
             return
         self._runs += 1
         try:

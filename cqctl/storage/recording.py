@@ -2,40 +2,43 @@
 
 import contextlib
 import functools
-import json
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, FiniteFloat
 
 from cqctl.config.reader import validate
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
-from cqctl.storage import segments
+from cqctl.storage import events, segments
+
+log = logging.getLogger(__name__)
 
 FOLDER = "recordings"
 HEADER, EVENTS, START, SEGMENTS = "run.json", "events.jsonl", "start.npz", "*.ticks"
 
-Event = dict[str, Any]
+Event = events.Event
 
 
 class Header(BaseModel):
     format: Literal[1] = 1
     version: str  # of cqctl
-    started: float  # s since 1970
+    started: FiniteFloat  # s since 1970
     config: dict[str, Any]
-    parameters: dict[str, float]
-    mode: str
-    selected: str
+    parameters: dict[str, FiniteFloat]
+    mode: events.Mode
+    selected: events.Mode
     resumed: bool  # from the checkpoint that is kept as START
 
 
 class Recording:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._complaints: set[str] = set()
 
     @property
     def number(self) -> int:
@@ -51,17 +54,35 @@ class Recording:
     @functools.cached_property
     def config(self) -> Config:
         """As it was for that run."""
-        return validate(self.header.config, str(self.folder / HEADER), with_driver=False)
+        path = self.folder / HEADER
+        config = validate(self.header.config, str(path), with_driver=False)
+        if config.parameters.keys() != self.header.parameters.keys():
+            raise CqctlError(f"{path} is damaged: its parameters are not those of its config.")
+        return config
+
+    def is_readable(self) -> bool:
+        """If not, the log says why."""
+        try:
+            return self.config is not None
+        except CqctlError as error:
+            self._complain(f"{error} That run is left out.")
+            return False
 
     def record_type(self) -> np.dtype[Any] | None:
-        types = (segments.record_type(path) for path in sorted(self.folder.glob(SEGMENTS)))
-        return next((dtype for dtype in types if dtype is not None), None)
+        """From a whole block, since only a block's checksum vouches for it."""
+        return next((records.dtype for records in self.ticks()), None)
 
     def blocks(self) -> Iterator[segments.Block]:
-        """Records in order, each block with its first one's number. Numbers skip where ticks are lost."""
-        for path in sorted(self.folder.glob(SEGMENTS)):
-            with contextlib.suppress(FileNotFoundError):  # `recording.keep` has just removed it
-                yield from segments.read_blocks(path)
+        """Records in order, each block with its first one's number. The log tells of ticks that are lost."""
+        ending, paths = self.ending(), sorted(self.folder.glob(SEGMENTS))
+        # What lies before the first segment, `recording.keep` has removed.
+        expected = int(paths[0].stem) if paths and paths[0].stem.isdecimal() else 0
+        for path in paths:
+            for first, records in self._read(path):
+                self._miss(expected, first)
+                expected = first + len(records)
+                yield first, records
+        self._miss(expected, ending["after"] if ending else 0)
 
     def ticks(self) -> Iterator[NDArray[Any]]:
         return (records for _, records in self.blocks())
@@ -72,16 +93,37 @@ class Recording:
         for path in sorted(self.folder.glob(SEGMENTS), reverse=True):
             if sum(map(len, found)) >= count:
                 break
-            with contextlib.suppress(FileNotFoundError):
-                found[:0] = (records for _, records in segments.read_blocks(path))
+            found[:0] = (records for _, records in self._read(path))
         return np.concatenate(found)[-count:] if found else np.zeros(0)
 
     def events(self) -> Iterator[Event]:
         """Each has a `kind`, its wall `time`, and `after`: the number of ticks that ran before it."""
-        with contextlib.suppress(FileNotFoundError), (self.folder / EVENTS).open("rb") as lines:
-            for line in lines:
-                with contextlib.suppress(ValueError):  # torn by a kill or a full disk
-                    yield json.loads(line)
+        path, parameters = self.folder / EVENTS, self.header.parameters
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                try:
+                    yield events.parse(line, parameters)
+                except ValueError:
+                    if line.strip():
+                        self._complain(f"{path}: line {number} is damaged, and is left out.")
+
+    def ending(self) -> Event | None:
+        """A run that was killed, or still goes on, has none."""
+        return next((event for event in self.events() if event["kind"] == "ended"), None)
+
+    def _read(self, path: Path) -> Iterator[segments.Block]:
+        with contextlib.suppress(FileNotFoundError):  # `recording.keep` has just removed it
+            yield from segments.read_blocks(path, self._complain)
+
+    def _miss(self, start: int, stop: int) -> None:
+        if start < stop:
+            self._complain(f"{self.folder} lacks ticks {start} to {stop - 1}.")
+
+    def _complain(self, text: str) -> None:
+        """Once, however often a command reads the run."""
+        if text not in self._complaints:
+            self._complaints.add(text)
+            log.warning("%s", text)
 
 
 def run_number(folder: Path) -> int:
@@ -104,4 +146,11 @@ def recordings(place: Path) -> list[Recording]:
 def require_recordings(place: Path) -> list[Recording]:
     if not (found := recordings(place)):
         raise CqctlError(f"{place} holds no recording. `cqctl run` makes one.")
+    return found
+
+
+def readable_recordings(place: Path) -> list[Recording]:
+    """One damaged run does not keep the others from use."""
+    if not (found := [run for run in require_recordings(place) if run.is_readable()]):
+        raise CqctlError(f"{place} holds no recording whose {HEADER} can be read.")
     return found

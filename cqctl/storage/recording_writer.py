@@ -30,7 +30,7 @@ from cqctl.storage.recording import (
 SEGMENT_BYTES = 32 << 20
 SEGMENT_TIME = 3600.0  # s
 SYNC_TIME = 5.0  # s: what a power cut may cost. A kill costs nothing that was written.
-SPARE_BYTES = 200 << 20  # left free for the rest of the system, or a tenth of a small disk
+SPARE_BYTES = 10e9  # left free for the rest of the system, or a tenth of the disk if that is less
 
 
 class RecordingWriter:

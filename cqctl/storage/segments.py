@@ -1,10 +1,9 @@
 """One file of a recording: a line of JSON, then checksummed blocks of fixed-size records."""
 
 import json
-import logging
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,8 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.errors import CqctlError
-
-log = logging.getLogger(__name__)
 
 FORMAT = 1
 MARK = b"\xfeCQB"
@@ -23,6 +20,7 @@ LONGEST_HEADER = 1 << 20  # bytes
 JOINED_BYTES = 2 << 20  # after which a new block begins
 
 Block = tuple[int, NDArray[Any]]
+Complain = Callable[[str], None]
 
 
 def header(dtype: np.dtype[Any]) -> bytes:
@@ -34,20 +32,15 @@ def block(first: int, records: NDArray[Any]) -> bytes:
     return MARK + CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header(records.dtype)))) + body
 
 
-def record_type(path: Path) -> np.dtype[Any] | None:
-    with path.open("rb") as file:
-        return _read_header(file, path)[0]
-
-
-def read_blocks(path: Path) -> Iterator[Block]:
+def read_blocks(path: Path, complain: Complain) -> Iterator[Block]:
     """Every whole block, joined as by `joined`."""
     with path.open("rb") as file:
         dtype, seed = _read_header(file, path)
         data = file.read()
     if dtype is not None:
-        yield from joined(_whole_blocks(data, dtype.itemsize, seed, path), dtype)
-    elif data:
-        log.warning("%s: its header is damaged, so its ticks are left out.", path)
+        yield from joined(_whole_blocks(data, dtype.itemsize, seed, path, complain), dtype)
+    else:
+        complain(f"{path}: its header is damaged, so its ticks are left out.")
 
 
 def joined(blocks: Iterable[tuple[int, bytes]], dtype: np.dtype[Any]) -> Iterator[Block]:
@@ -64,8 +57,9 @@ def joined(blocks: Iterable[tuple[int, bytes]], dtype: np.dtype[Any]) -> Iterato
         yield start, np.frombuffer(run, dtype)
 
 
-def _whole_blocks(data: bytes, size: int, seed: int, path: Path) -> Iterator[tuple[int, bytes]]:
-    """A torn tail is what a kill leaves, so only damage before that is reported."""
+def _whole_blocks(
+    data: bytes, size: int, seed: int, path: Path, complain: Complain
+) -> Iterator[tuple[int, bytes]]:
     at = expected = 0
     while 0 <= (at := data.find(MARK, at)) <= len(data) - len(MARK) - CHECKSUM.size - PLACE.size:
         body = at + len(MARK) + CHECKSUM.size
@@ -76,9 +70,11 @@ def _whole_blocks(data: bytes, size: int, seed: int, path: Path) -> Iterator[tup
             at += 1
             continue
         if at != expected:
-            log.warning("%s: %d damaged bytes are left out.", path, at - expected)
+            complain(f"{path}: {at - expected} damaged bytes are left out.")
         yield first, data[body + PLACE.size : end]
         at = expected = end
+    if expected < len(data):
+        complain(f"{path} is cut short or damaged: its last {len(data) - expected} bytes are left out.")
 
 
 def _read_header(file: BinaryIO, path: Path) -> tuple[np.dtype[Any] | None, int]:
@@ -90,6 +86,6 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[np.dtype[Any] | None, int]
                 f"{path} has format {content['format']}, from a newer cqctl. Upgrade to open it."
             )
         dtype = np.lib.format.descr_to_dtype(content["dtype"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         return None, 0
     return (None if dtype.hasobject else dtype), zlib.crc32(line)

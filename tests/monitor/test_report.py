@@ -61,7 +61,12 @@ def test_the_policy_is_drawn_with_the_values_that_it_was_learnt_with(page, tmp_p
 
 def test_names_and_causes_stay_text(page, tmp_path):
     config = config_of()
-    record(tmp_path, config, range(9), [{"kind": "standing", "time": 1, "mode": "fault", "fault": MARKUP}])
+    record(
+        tmp_path,
+        config,
+        range(9),
+        [{"kind": "standing", "time": 1, "after": 0, "mode": "fault", "fault": MARKUP}],
+    )
     write_report(config, tmp_path, f"<!--{MARKUP}$script", tmp_path / "text.html")
     page.goto((tmp_path / "text.html").as_uri())
     expect(page.locator("#figures")).to_contain_text("9 ticks")

@@ -16,9 +16,8 @@ def config_of(**changes):
 def record(folder, config, ticks, events=()):
     """A run with these ticks, at a cost rate of 2."""
     dump = config.model_dump(mode="json", exclude_unset=True)
-    header = Header(
-        version="0", started=0, config=dump, parameters={}, mode="learn", selected="learn", resumed=False
-    )
+    modes = {"mode": "learn", "selected": "learn"}
+    header = Header(version="0", started=0, config=dump, parameters=config.parameters, resumed=False, **modes)
     writer = recording_writer.RecordingWriter(folder, header, None, config.recording, 0)
     rng = np.random.default_rng(0)
     for first in range(0, len(ticks), 250):

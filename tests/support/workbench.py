@@ -30,7 +30,7 @@ class Workbench:
         """Run a command in this process, and return its JSON."""
         words = [command, str(self.config), *map(str, arguments), "--json"]
         result = CliRunner().invoke(main, words, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return json.loads(result.stdout or "{}") | {"stderr": result.stderr}
 
     def knowing(self, make_q):

@@ -15,7 +15,7 @@ from cqctl.control.counters import REASONS
 from cqctl.control.signals import Reading
 from cqctl.runtime.ring import MODES
 from cqctl.storage.files import replacing
-from cqctl.storage.recording import Event, Recording, require_recordings
+from cqctl.storage.recording import Event, Recording, readable_recordings
 
 OURS = (
     "cost_rate",
@@ -34,7 +34,7 @@ RUN_GAP = 10  # ticks, at least, between one run's times and the next's
 
 def write_csv(state_dir: Path, file: Path) -> int:
     """Every recorded run, on one rising time axis. Returns the number of rows."""
-    runs = require_recordings(state_dir)
+    runs = readable_recordings(state_dir)
     theirs = list(dict.fromkeys(name for run in runs for name in _user_columns(run)))
     # The user's names come first: ours give way.
     titles = ["time", *(f"{name}_" if name == "time" else name for name in theirs)]
@@ -69,7 +69,7 @@ def _user_columns(run: Recording) -> dict[str, tuple[str, str]]:
     if not any((records["reading"] == Reading.STAMPED).any() for records in itertools.islice(run.ticks(), 1)):
         twins.add(f"field.{config.loop.time_field}")
     signals = {name: ("signal", name) for name in names if name not in twins}
-    return signals | {name: ("action", name) for name in config.action}
+    return signals | {name: ("action", name) for name in dtype["action"].names or ()}
 
 
 def _user_values(records: NDArray[Any], source: tuple[str, str] | None) -> list[Any]:

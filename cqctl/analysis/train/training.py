@@ -21,7 +21,7 @@ from cqctl.learning.agent import Agent
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl.storage.latch import read_latch
-from cqctl.storage.recording import require_recordings
+from cqctl.storage.recording import readable_recordings
 from cqctl.storage.resume import restore
 from cqctl.storage.state_dir import owning
 
@@ -86,7 +86,7 @@ class Training:
 
     def _logs(self, path: Path) -> Iterator[Log]:
         if path.is_dir():
-            yield from (read_recording(run, self._wanted, self.counts) for run in require_recordings(path))
+            yield from (read_recording(run, self._wanted, self.counts) for run in readable_recordings(path))
             return
         # What is not UTF-8, such as a degree sign from Windows, is in no number.
         with path.open(encoding="utf-8-sig", errors="replace") as file:
