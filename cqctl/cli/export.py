@@ -33,7 +33,12 @@ FAITHFUL = 0.995  # of random states
 @click.option(
     "-o", "--output", metavar="FILE", type=click.Path(path_type=Path, dir_okay=False), required=True
 )
-@click.option("--max-bytes", type=click.IntRange(min=1), help="Coarsen the C header's table until it fits.")
+@click.option(
+    "--max-bytes",
+    type=click.IntRange(1, 2**40),
+    metavar="N",
+    help="Coarsen the C header's table until it fits.",
+)
 def export(path: Path, state_dir: Path, form: str | None, output: Path, max_bytes: int | None) -> None:
     """Write the policy or the recording to a file. The daemon may be running."""
     form = form or FORMATS.get(output.suffix.lower())

@@ -74,7 +74,7 @@ class Loop(Table):
     """Seeds the random jumps and a simulated plant."""
     realtime: bool = True
     """Take SCHED_FIFO, a CPU and locked memory, where allowed."""
-    cpu: Annotated[int, Field(ge=0)] | None = None
+    cpu: Annotated[int, Field(ge=0, lt=2**16)] | None = None
     """The CPU to take. Default: the highest that no other cqctl has, but never the lowest."""
     time_field: str = "time"
     """The field that holds the plant's own timestamp, if it sends one. `""` ignores it."""

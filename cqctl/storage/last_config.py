@@ -1,8 +1,10 @@
 """The config of the last run, so that `cqctl safe` works even if the file has been broken since."""
 
 import contextlib
-import json
 from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from cqctl.config.reader import validate
 from cqctl.config.schema import Config
@@ -19,6 +21,7 @@ def keep_config(folder: Path, config: Config) -> None:
 def last_config(folder: Path, modules: Path) -> Config | None:
     """`modules` is where a user's driver may be."""
     try:
-        return validate(json.loads((folder / NAME).read_bytes()), str(folder / NAME), modules)
+        tables = TypeAdapter(dict[str, Any]).validate_json((folder / NAME).read_bytes())
+        return validate(tables, str(folder / NAME), modules)
     except (OSError, ValueError):
         return None

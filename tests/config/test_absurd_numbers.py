@@ -45,6 +45,7 @@ def changed(value, number):
 
 @pytest.mark.parametrize("number", ABSURD, ids=lambda number: f"{number!r:.9}")
 def test_it_is_refused_or_it_runs(number):
+    validate(EVERY_KEY)
     for each in changed(EVERY_KEY, number):
         try:
             refuse_unless_it_fits(validate(each), "config")
@@ -62,3 +63,9 @@ def test_a_long_whole_number_is_refused(tmp_path, digits):
     bench.config.write_text(toml(tables()).replace("21", digits))
     with pytest.raises(ConfigError, match=r"state.x.nodes|too many digits"):
         read_config(bench.config, with_driver=False)
+
+
+def test_a_cpu_or_a_size_past_any_machine_is_refused(tmp_path):
+    bench = Workbench(tmp_path, tables(driver={"kind": "sim", "plant": "pendulum"}, loop={"cpu": 2**40}))
+    assert "loop.cpu" in bench("check", status=2)["error"]
+    assert "--max-bytes" in bench("export", "-o", tmp_path / "p.h", "--max-bytes", 10**400, status=2)["error"]

@@ -118,6 +118,13 @@ def test_no_damage_to_a_recording_gives_a_traceback(bench, name):
             bench("check")
 
 
+@pytest.mark.parametrize("content", ["7", "[" * 9999, '{"loop"'], ids=["number", "deep", "cut"])
+def test_a_damaged_last_config_leaves_the_error_of_the_broken_one(bench, content):
+    (bench.state / "config.json").write_text(content)
+    bench.config.write_text("[loop")
+    assert "not valid TOML" in bench("safe", status=None)["error"]
+
+
 def test_a_damaged_event_is_named_by_its_line(bench):
     path = bench.last / "events.jsonl"
     path.write_text(path.read_text().replace('"after"', '"aftr"', 1))
