@@ -8,6 +8,7 @@ from cqctl.config.catalogue import preset
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl_sim.plants import PLANTS
+from cqctl_sim.scores import TRIALS
 
 STATES, ACTIONS, TICKS = 257**2, 5, 2000
 
@@ -32,4 +33,4 @@ def measure(name: str) -> str:
 
 if __name__ == "__main__":
     print(f"| Plant | h | Read and write | {STATES * ACTIONS:,} successors |\n| --- | --- | --- | --- |")
-    print(*map(measure, PLANTS), sep="\n")
+    print(*map(measure, TRIALS), sep="\n")

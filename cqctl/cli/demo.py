@@ -27,7 +27,7 @@ WATCHING_TIME = 120.0  # s that a demo with the live page lasts at least
 
 
 @click.command()
-@click.argument("preset", type=click.Choice(list(PLANTS)), default="oscillator")
+@click.argument("preset", type=click.Choice(list(scores.TRIALS)), default="oscillator")
 @click.option(
     "--steps",
     type=click.IntRange(min=1),

@@ -18,7 +18,7 @@ from cqctl_drivers.links.zmq_security import is_local
 from cqctl_sim.plants import PLANTS
 from cqctl_sim.serve import ServedPlant
 from cqctl_sim.serve_links import pty_server, take_a_processor, zmq_server
-from cqctl_sim.settings import Setup
+from cqctl_sim.settings import Imperfections, Setup
 from cqctl_sim.simulation import simulate
 
 EXIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -30,15 +30,37 @@ def _exit(*_: object) -> None:
     sys.exit(0)
 
 
-def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
+def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
     try:
-        return {name: float(value) for name, _, value in (pair.partition("=") for pair in pairs)}
+        return {name: _numbers(text) for name, _, text in (pair.partition("=") for pair in pairs)}
     except ValueError:
-        raise click.BadParameter("write NAME=NUMBER, such as angle=0.01") from None
+        raise click.BadParameter(
+            "write NAME=NUMBER, such as angle=0.01, or a list: denominator=2,1"
+        ) from None
+
+
+def _numbers(text: str) -> float | list[float]:
+    return [float(part) for part in text.split(",")] if "," in text else float(text)
+
+
+def _steps(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
+    try:
+        return {
+            name: [
+                (float(time), float(value)) for time, value in (step.split(":") for step in text.split(","))
+            ]
+            for name, _, text in (pair.partition("=") for pair in pairs)
+        }
+    except ValueError:
+        raise click.BadParameter("write NAME=SECONDS:VALUE,..., such as sp=0:30,60:45") from None
 
 
 def _named(flag: str, text: str) -> Callable[[Command], Command]:
     return click.option(flag, multiple=True, metavar="NAME=VALUE", callback=_by_name, help=text)
+
+
+def _scheduled(flag: str, text: str) -> Callable[[Command], Command]:
+    return click.option(flag, multiple=True, metavar="NAME=SECONDS:VALUE,...", callback=_steps, help=text)
 
 
 @click.group()
@@ -54,8 +76,11 @@ def sim() -> None:
 @click.option("--link", type=click.Path(path_type=Path), help="With --serial: a stable path to it.")
 @click.option("--lockstep", is_flag=True, help='Move only when stepped by a run with clock = "plant".')
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the starts and the noise.")
-@_named("--physics", "Change a physical parameter.")
+@_named("--physics", "Change a physical parameter. Commas make a list: denominator=2,1.")
 @_named("--start", "Start episodes with a field at this value.")
+@_scheduled("--loads", "Add these steps to an action.")
+@_scheduled("--changes", "Step a physical parameter.")
+@_scheduled("--fields", "Send a further field, such as a setpoint.")
 @_named("--noise", "The standard deviation of the noise on a field.")
 @_named("--resolution", "Round a field to this step; angle=0.00153398 is a 4096-count encoder.")
 @click.option("--delay", default=0.0, help="Seconds before an action takes effect.")
@@ -71,19 +96,16 @@ def serve(
     link: Path | None,
     lockstep: bool,
     seed: int,
-    physics: dict[str, float],
-    start: dict[str, float],
-    **imperfections: Any,
+    **keys: Any,
 ) -> None:
     """Serve a plant over the native protocol until interrupted. It moves in real time, and actions expire."""
     if serial == (endpoint is not None) or (link and not serial):
         raise click.UsageError("Give either --zmq ENDPOINT, or --serial with or without --link.")
     if endpoint and endpoint.startswith("tcp://") and not (is_local(endpoint) or allow_insecure_bind):
         raise ConfigError(f"{endpoint} is open to the network. Use 127.0.0.1, or add --allow-insecure-bind.")
+    imperfections = {key: keys.pop(key) for key in Imperfections.model_fields}
     try:
-        setup = Setup.model_validate(
-            {"plant": plant, "physics": physics, "start": start, "imperfections": imperfections}
-        )
+        setup = Setup.model_validate({"plant": plant, "imperfections": imperfections, **keys})
     except ValidationError as error:
         raise ConfigError("\n".join(explain(error, Setup))) from None
 
@@ -98,7 +120,7 @@ def serve(
             {
                 "plant": plant,
                 "port" if serial else "endpoint": place,
-                "fields": simulation.plant.fields,
+                "fields": list(simulation.truth()),
                 "actions": list(simulation.plant.safe),
             },
             f"Serving the {plant} on {place}",

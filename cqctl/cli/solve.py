@@ -18,7 +18,6 @@ from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.storage.state_dir import owning
-from cqctl_sim.plants import PLANTS
 from cqctl_sim.settings import Imperfections, Setup
 
 log = logging.getLogger(__name__)
@@ -77,7 +76,7 @@ def solve(
     began, plant, starts = time.perf_counter(), None, {}
     if source == "plant":
         setup = _ideal_setup(config)
-        plant = PLANTS[setup.plant].changed(**setup.physics)
+        plant = setup.make_plant()
         starts = {**plant.starts, **setup.start}
     job = Job(
         config, plant, starts, method, tolerance, samples if plant and plant.process_noise else 1, bounds
@@ -94,6 +93,8 @@ def _ideal_setup(config: Config) -> Setup:
     setup = resolve(config.driver, None)[1]
     assert isinstance(setup, Setup)
     ignored = ["driver.imperfections"] * (setup.imperfections != Imperfections())
+    ignored += [f"driver.{key}" for key in ("loads", "changes", "fields") if getattr(setup, key)]
+    ignored += ["the plant's dead time"] * bool(setup.make_plant().dead_time)
     for name, action in config.action.items():
         ignored += [f"action.{name}.{key}" for key in ("slew", "dwell", "delay") if getattr(action, key)]
     if ignored:

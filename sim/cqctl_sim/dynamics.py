@@ -4,11 +4,15 @@ import math
 from typing import Any
 
 from cqctl.jit import inlined, kernel
-from cqctl_sim.mechanics import State, Terms, Track, move, substeps, wrap
+from cqctl_sim.mechanics import SHORTEST_STEP, State, Terms, Track, move, substeps, wrap
 from cqctl_sim.plant import Array
 
 CENTRE = 0.375  # both coordinates of the oscillator's equilibrium, v
 L_CORNERS = ((0.25, 0.25), (0.75, 0.25), (0.75, 0.5), (0.5, 0.5), (0.5, 0.75), (0.25, 0.75))
+DRIFT_RATE = 1 / 800  # rad/s, of the furnace's supply
+TANK_AREAS, OUTLET_AREAS = (28.0, 32.0, 28.0, 32.0), (0.071, 0.057, 0.071, 0.057)  # cm²
+TANK_HEIGHT, GRAVITY = 20.0, 981.0  # cm, cm/s²
+PUMP_GAINS = (3.33, 3.35)  # cm³/s for each volt
 
 
 @kernel
@@ -113,14 +117,127 @@ def _car(x: State, force: float, p: Any) -> Terms:
 
 @kernel
 def heater(rows: Array, actions: Array, physics: Any, dt: float) -> None:
-    """Two first-order lags in series, solved exactly."""
     p = physics[0]
-    element_decay, load_decay = math.exp(-dt / p.time_constant), math.exp(-dt / p.lag)
-    # The difference of the two decays over that of their rates, in a form that holds for equal rates too.
-    gap = dt * abs(1 / p.lag - 1 / p.time_constant)
-    carried = dt / p.lag * max(element_decay, load_decay) * (-math.expm1(-gap) / gap if gap else 1.0)
+    decays = _two_lags(p.time_constant, p.lag, dt)
     for i in range(len(rows)):
-        final = p.ambient + p.gain * min(max(actions[i, 0], 0.0), 100.0)
-        load, element = rows[i, 0] - final, rows[i, 1] - final
-        rows[i, 0] = final + load * load_decay + element * carried
-        rows[i, 1] = final + element * element_decay
+        _settle(rows[i], p.ambient + p.gain * min(max(actions[i, 0], 0.0), 100.0), decays)
+
+
+@kernel
+def hotend(rows: Array, actions: Array, physics: Any, dt: float) -> None:
+    p = physics[0]
+    decays = _two_lags(p.capacity / p.loss, 1 / p.responsiveness, dt)
+    for i in range(len(rows)):
+        _settle(rows[i], p.ambient + min(max(actions[i, 0], 0.0), p.rating) / p.loss, decays)
+
+
+@inlined
+def _two_lags(first: float, second: float, dt: float) -> tuple[float, float, float]:
+    """Of two lags in series, exactly: what is left of each after `dt`, and of the first in the second."""
+    first_decay, second_decay = math.exp(-dt / first), math.exp(-dt / second)
+    # The difference of the two decays over that of their rates, in a form that holds for equal rates too.
+    gap = dt * abs(1 / second - 1 / first)
+    carried = dt / second * max(first_decay, second_decay) * (-math.expm1(-gap) / gap if gap else 1.0)
+    return first_decay, second_decay, carried
+
+
+@inlined
+def _settle(row: Array, final: float, decays: tuple[float, float, float]) -> None:
+    first_decay, second_decay, carried = decays
+    second, first = row[0] - final, row[1] - final
+    row[0], row[1] = final + second * second_decay + first * carried, final + first * first_decay
+
+
+@kernel
+def flow(rows: Array, actions: Array, physics: Any, dt: float) -> None:
+    p = physics[0]
+    for i in range(len(rows)):
+        rows[i, 0] -= math.expm1(-dt / p.time_constant) * (max(p.gain * actions[i, 0], 0.0) - rows[i, 0])
+
+
+@inlined
+def _euler_steps(dt: float, longest: float) -> tuple[int, float]:
+    """How many steps cover `dt`, and their length."""
+    steps = math.ceil(dt / max(longest, SHORTEST_STEP) - 1e-9)
+    return steps, dt / max(steps, 1)
+
+
+@kernel
+def servo(rows: Array, actions: Array, physics: Any, dt: float) -> None:
+    p = physics[0]
+    steps, step = _euler_steps(dt, min(0.0005, p.time_constant / 10))
+    rise = -math.expm1(-step / p.lag)
+    for i in range(len(rows)):
+        position, speed, current = rows[i, 0], rows[i, 1], rows[i, 2]
+        for _ in range(steps):
+            current += rise * (actions[i, 0] - current)
+            torque = current - p.torque
+            if speed == 0 and abs(torque) <= max(p.stiction, p.dry_friction):
+                continue
+            torque -= math.copysign(p.dry_friction, torque if speed == 0 else speed)
+            after = speed + step * (p.gain * torque - speed) / p.time_constant
+            speed = after if after * speed >= 0 else 0.0  # it must stop before it turns back
+            position += step * speed
+        rows[i, 0], rows[i, 1], rows[i, 2] = position, speed, current
+        rows[i, 3] = position * p.counts / math.tau // 1
+
+
+@kernel
+def furnace(rows: Array, actions: Array, physics: Any, dt: float) -> None:
+    p = physics[0]
+    steps, step = _euler_steps(dt, min(p.sensor_lag, p.element_lag, p.time_constant) / 10)
+    for i in range(len(rows)):
+        sensor, charge, element, phase = rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3]
+        for _ in range(steps):
+            power = min(max(actions[i, 0], 0.0), 100.0) * (1 + p.drift * math.sin(phase))
+            element += step * (power - element) / p.element_lag
+            loss = charge - p.ambient + p.radiation * ((charge + 273) ** 4 - (p.ambient + 273) ** 4)
+            charge += step * (p.gain * element - loss) / p.time_constant
+            sensor += step * (charge - sensor) / p.sensor_lag
+            phase += step * DRIFT_RATE
+        rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3] = sensor, charge, element, phase
+
+
+@kernel
+def tanks(rows: Array, actions: Array, physics: Any, dt: float) -> None:
+    p = physics[0]
+    steps, step = _euler_steps(dt, min(0.5, p.lag / 4))
+    for i in range(len(rows)):
+        x = rows[i]
+        for _ in range(steps):
+            for pump in range(2):
+                x[4 + pump] += step * (max(actions[i, pump], 0.0) - x[4 + pump]) / p.lag
+            feed1, feed2 = PUMP_GAINS[0] * x[4], PUMP_GAINS[1] * x[5]
+            out1, out2, out3, out4 = _drain(x, 0), _drain(x, 1), _drain(x, 2), _drain(x, 3)
+            net = (
+                p.split1 * feed1 + out3 - (1 + p.leak) * out1,
+                p.split2 * feed2 + out4 - out2,
+                (1 - p.split2) * feed2 - out3,
+                (1 - p.split1) * feed1 - out4,
+            )
+            for tank in range(4):
+                x[tank] = min(max(x[tank] + step * net[tank] / TANK_AREAS[tank], 0.0), TANK_HEIGHT)
+
+
+@inlined
+def _drain(levels: Array, tank: int) -> float:
+    return OUTLET_AREAS[tank] * math.sqrt(2 * GRAVITY * max(levels[tank], 0.0))
+
+
+@kernel
+def linear(
+    rows: Array, actions: Array, physics: Any, transition: Array, output: Array, before: Array
+) -> None:
+    """`Linear.motion` makes a `Motion` of this. Both matrices act on the state and the input together."""
+    p, order = physics[0], len(output) - 1
+    for i in range(len(rows)):
+        for j in range(order):
+            before[j] = rows[i, j]
+        before[order] = p.gain * (actions[i, 0] - p.u0)
+        y = p.y0 + output[order] * before[order]
+        for j in range(order):
+            rows[i, j] = 0.0
+            for k in range(order + 1):
+                rows[i, j] += transition[j, k] * before[k]
+            y += output[j] * rows[i, j]
+        rows[i, order] = y

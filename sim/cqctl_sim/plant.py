@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import ClassVar, Self, cast
+from typing import Annotated, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from cqctl.driver import Table
 
 Array = NDArray[np.float64]
 # Moves rows of fields on by dt seconds, in place: (rows, actions, physics, dt).
 Motion = Callable[[Array, Array, NDArray[np.void], float], None]
+Share = Annotated[float, Field(ge=0, le=1)]
+DeadTime = Annotated[float, Field(ge=0, le=1e6)]  # s
 
 
 class Plant(Table):
@@ -25,12 +27,19 @@ class Plant(Table):
 
     process_noise: NonNegativeFloat = 0.0
     """White noise added to the action, in the action's unit times √s."""
+    dead_time: DeadTime = 0.0
+    """Seconds that actions and loads take to reach the equations. A `Simulation` keeps it; `step` cannot."""
+
+    @property
+    def resting(self) -> Mapping[str, float]:
+        """The action before the start, which is what the dead time holds at first."""
+        return self.safe
 
     @property
     def fields(self) -> tuple[str, ...]:
         return (*self.starts, *self.outputs)
 
-    def changed(self, **physics: float) -> Self:
+    def changed(self, **physics: object) -> Self:
         """The same plant with other parameters. Raises ValueError."""
         require_known(physics, type(self).model_fields, f"the {self.name} has no parameter")
         return self.model_validate(self.model_dump() | physics)
@@ -60,7 +69,8 @@ class Plant(Table):
 
     def record(self) -> NDArray[np.void]:
         """The parameters as the kernels take them."""
-        return np.array([tuple(value for _, value in self)], dtype=[(name, float) for name, _ in self])
+        numbers = {name: value for name, value in self if not isinstance(value, tuple)}
+        return np.array([tuple(numbers.values())], dtype=[(name, float) for name in numbers])
 
     def motion(self) -> Motion:
         """The compiled kernel. It does not check its arguments."""

@@ -4,7 +4,9 @@ import math
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from cqctl_sim.linear import Linear
 from cqctl_sim.plant import Plant
+from cqctl_sim.processes import Flow, Furnace, HotEnd, Servo, Tanks
 
 HANGING = (math.pi - 0.1, math.pi + 0.1)  # angles are in radians from upright
 
@@ -98,5 +100,6 @@ class Heater(Plant):
 
 
 PLANTS: dict[str, Plant] = {
-    plant.name: plant for plant in (Oscillator(), Pendulum(), CartPole(), Car(), Heater())
+    plant.name: plant()
+    for plant in (Oscillator, Pendulum, CartPole, Car, Heater, Flow, Servo, Furnace, Tanks, HotEnd, Linear)
 }

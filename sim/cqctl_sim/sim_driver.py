@@ -5,7 +5,6 @@ from functools import cached_property
 from cqctl.driver import Action, BadSample, Driver, Drop, Rig, Sample
 from cqctl.errors import ConfigError
 from cqctl_sim.plant import require_known
-from cqctl_sim.plants import PLANTS
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import Simulation, simulate
 
@@ -19,9 +18,9 @@ class SimDriver(Driver[Setup]):
 
     def __init__(self, settings: Setup, rig: Rig) -> None:
         super().__init__(settings, rig)
-        plant = PLANTS[settings.plant]
+        plant = settings.make_plant()
         try:
-            require_known(rig.fields, plant.fields, f"the {plant.name} has no field")
+            require_known(rig.fields, (*plant.fields, *settings.fields), f"the {plant.name} has no field")
             require_known(rig.safe, plant.safe, f"the {plant.name} has no action")
         except ValueError as error:
             raise ConfigError(f"driver.plant: {error}.") from None

@@ -2,13 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from cqctl.driver import Action
 from cqctl_sim.plant import Array
-from cqctl_sim.plants import PLANTS
 from cqctl_sim.settings import Imperfections, Setup
 
 SIMULTANEOUS = 1e-9  # s; so that rounding does not split a step when the delay is a whole number of them
@@ -16,14 +16,15 @@ SIMULTANEOUS = 1e-9  # s; so that rounding does not split a step when the delay 
 
 def simulate(setup: Setup, seed: int = 0) -> "Simulation":
     """A simulation at its first start, with its kernel compiled."""
-    perfect = setup.imperfections == Imperfections()
-    return (Simulation if perfect else ImperfectSimulation)(setup, seed)
+    is_timed = setup.make_plant().dead_time or setup.loads or setup.changes or setup.fields
+    is_plain = setup.imperfections == Imperfections() and not is_timed
+    return (Simulation if is_plain else TimedSimulation)(setup, seed)
 
 
 class Simulation:
     def __init__(self, setup: Setup, seed: int) -> None:
-        self.plant = PLANTS[setup.plant].changed(**setup.physics)
-        self._starts = np.array(list({**self.plant.starts, **setup.start}.values()))
+        self.plant = setup.make_plant()
+        self._starts = np.array(list({**self.plant.starts, **setup.start}.values())).reshape(-1, 2)
         self._motion, self._physics = self.plant.motion(), self.plant.record()
         self._rows = np.zeros((1, len(self.plant.fields)))
         self._actions = np.zeros((1, len(self.plant.safe)))
@@ -40,14 +41,14 @@ class Simulation:
         return self._rows[0, : len(self._starts)].copy()
 
     def reset(self, state: Sequence[float] | Array | None = None, seed: int | None = None) -> None:
-        """Start again under the safe action, from `state` or a random start. A seed also fixes the noise."""
+        """Start again with the resting action, from `state` or at random. A seed also fixes the noise."""
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         if state is None:
             low, high = self._starts.T
             state = low + (high - low) * self._rng.random(len(low))
         self._rows[0, : len(self._starts)] = state
-        self._actions[0] = list(self.plant.safe.values())
+        self._actions[0] = list(self.plant.resting.values())
         self._motion(self._rows, self._actions, self._physics, 0.0)
 
     def change(self, **physics: float) -> None:
@@ -69,47 +70,80 @@ class Simulation:
 
     def sample(self) -> dict[str, float] | None:
         """Every field as it is measured now, or None if the sample is lost."""
+        return self.truth()
+
+    def truth(self) -> dict[str, float]:
+        """Every field as it is."""
         sample: dict[str, float] = {}
         for slot, name in self._field_slots:  # twice as quick as dict(zip(...))
             sample[name] = self._row[slot]
         return sample
 
 
-class ImperfectSimulation(Simulation):
+class TimedSimulation(Simulation):
+    """With a dead time, schedules or imperfections. Its time begins again at each reset."""
+
     def __init__(self, setup: Setup, seed: int) -> None:
-        self._flaws = setup.imperfections
+        self._setup, self._flaws, self._first_plant = setup, setup.imperfections, setup.make_plant()
         self._time = 0.0
+        self._loads: dict[str, float] = {}
+        self._fields: dict[str, float] = {}
+        self._arrived: Action = {}
         self._on_the_way: deque[tuple[float, Action]] = deque()  # each with the time it takes effect
+        self._scheduled: deque[tuple[float, Callable[[], None]]] = deque()
         super().__init__(setup, seed)
 
     def reset(self, state: Sequence[float] | Array | None = None, seed: int | None = None) -> None:
+        if changes := self._setup.changes:
+            self.change(**{name: getattr(self._first_plant, name) for name in changes})
+        self._time, self._arrived, self._loads = 0.0, self.plant.resting, dict.fromkeys(self.plant.safe, 0.0)
         self._on_the_way.clear()
+        self._scheduled = deque(sorted(self._schedule(), key=lambda event: event[0]))
+        self._keep_schedule()
         super().reset(state, seed)
 
     def apply(self, action: Action) -> None:
         delivered = {name: self._delivered(action[name]) for name in self.plant.safe}
-        self._on_the_way.append((self._time + self._flaws.delay, delivered))
+        self._on_the_way.append((self._time + self._flaws.delay + self.plant.dead_time, delivered))
 
     def advance(self, dt: float) -> None:
-        end = self._time + dt
-        while self._on_the_way and self._on_the_way[0][0] < end - SIMULTANEOUS:
-            due, action = self._on_the_way.popleft()
-            if due > self._time + SIMULTANEOUS:
-                super().advance(due - self._time)
-                self._time = due
-            super().apply(action)
-        super().advance(end - self._time)
-        self._time = end
+        end, actions, scheduled = self._time + dt, self._on_the_way, self._scheduled
+        while self._time < end:
+            while actions and actions[0][0] <= self._time + SIMULTANEOUS:
+                self._arrived = actions.popleft()[1]
+            for slot, name in self._action_slots:
+                self._action[slot] = self._arrived[name] + self._loads[name]
+            due = min(actions[0][0] if actions else end, scheduled[0][0] if scheduled else end)
+            until = due if due < end - SIMULTANEOUS else end
+            super().advance(until - self._time)
+            self._time = until
+            self._keep_schedule()
+
+    def truth(self) -> dict[str, float]:
+        return super().truth() | self._fields
 
     def sample(self) -> dict[str, float] | None:
-        sample = super().sample()
-        if sample is None or (self._flaws.dropped and self._rng.random() < self._flaws.dropped):
+        if self._flaws.dropped and self._rng.random() < self._flaws.dropped:
             return None
+        sample = self.truth()
         for name, deviation in self._flaws.noise.items():
             sample[name] += deviation * self._rng.standard_normal()
         for name, step in self._flaws.resolution.items():
             sample[name] = round(sample[name] / step, 0) * step
         return sample
+
+    def _schedule(self) -> Iterator[tuple[float, Callable[[], None]]]:
+        for name, steps in self._setup.loads.items():
+            yield from ((t + self.plant.dead_time, partial(self._loads.update, {name: v})) for t, v in steps)
+        for name, steps in self._setup.fields.items():
+            yield from ((t, partial(self._fields.update, {name: v})) for t, v in steps)
+        for name, steps in self._setup.changes.items():
+            yield from ((t, partial(self.change, **{name: v})) for t, v in steps)
+
+    def _keep_schedule(self) -> None:
+        # The time is a sum of many steps, so its rounding grows with it.
+        while self._scheduled and self._scheduled[0][0] <= self._time + SIMULTANEOUS * max(self._time, 1.0):
+            self._scheduled.popleft()[1]()
 
     def _delivered(self, value: float) -> float:
         size = max(abs(value) - self._flaws.dead_zone, 0.0)

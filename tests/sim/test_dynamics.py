@@ -72,7 +72,7 @@ def test_a_step_of_any_length_follows_the_equations(equations, start, action, dt
 def test_states_and_actions_broadcast_and_are_left_alone(name):
     plant = PLANTS[name]
     states = np.random.default_rng(0).random((7, 1, len(plant.starts)))
-    before, actions = states.copy(), np.array([[-2.0], [0.0], [3.0]])
+    before, actions = states.copy(), np.repeat([[-2.0], [0.0], [3.0]], len(plant.safe), axis=1)
     one_by_one = [[plant.step(state, action, 0.1) for action in actions] for (state,) in states]
     np.testing.assert_array_equal(plant.step(states, actions, 0.1), one_by_one)
     np.testing.assert_array_equal(states, before)

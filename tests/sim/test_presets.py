@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from cqctl.config.catalogue import preset
-from cqctl_sim.plants import PLANTS
+from cqctl_sim.scores import TRIALS
 from cqctl_sim.testbed.gym_tasks import TASKS
 
 
-@pytest.mark.parametrize("name", [*PLANTS, *(task.preset for task in TASKS.values())])
+@pytest.mark.parametrize("name", [*TRIALS, *(task.preset for task in TASKS.values())])
 def test_a_preset_runs_without_a_fault_or_a_bad_sample(name, tmp_path):
     config = tmp_path / "rig.toml"
     text = preset(name).read_text().replace("[loop]", '[loop]\nclock = "plant"')

@@ -6,7 +6,8 @@ import pytest
 from cqctl.config.catalogue import preset
 from cqctl.driver import Drop
 from cqctl.errors import ConfigError
-from cqctl_sim.plants import PLANTS, Pendulum
+from cqctl_sim.plants import Pendulum
+from cqctl_sim.scores import TRIALS
 from tests.sim.presets import driver_for
 
 
@@ -64,5 +65,5 @@ def test_every_plants_preset_validates_without_numba_or_gymnasium():
         "print(*[read_config(pathlib.Path(path)).driver['plant'] for path in sys.argv[1:]])\n"
         "assert not {'numba', 'gymnasium'} & set(sys.modules)"
     )
-    plants = subprocess.check_output([sys.executable, "-c", script, *map(preset, PLANTS)], text=True)
-    assert plants.split() == list(PLANTS)
+    plants = subprocess.check_output([sys.executable, "-c", script, *map(preset, TRIALS)], text=True)
+    assert plants.split() == list(TRIALS)
