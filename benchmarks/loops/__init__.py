@@ -1,0 +1,1 @@
+"""Everyday loops, from one sensor and a first config, beside the controllers that they would else have."""
