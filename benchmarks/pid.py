@@ -35,7 +35,7 @@ def tune(tables, setpoints):
     tables = merged(tables, {"loop": {"seed": TUNING_SEED}, "learning": {"planning": False}})
     first = validate(tables)
     agent, driver = make_agent(first), make_driver(first)
-    points = [OperatingPoint({"setpoint": setpoint}, agent.q) for setpoint in setpoints]
+    points = [OperatingPoint({"setpoint": setpoint}, agent.live_policy) for setpoint in setpoints]
     trials = [Trial(pair, False, points[pair % len(points)]) for pair in range(TUNING_TRIALS)]
 
     def cost(point):

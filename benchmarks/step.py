@@ -72,7 +72,7 @@ def steps():
 def planning(preset, ticks):
     """Times every call of `plan` while a preset is learnt, and among them the sweeps."""
     rig, pieces, swept = Rig(workbench.preset(preset), seed=0), [], np.zeros(2)
-    plan, stage = rig.agent.plan, rig.agent._planner._stages[-1]
+    plan, stage = rig.agent.plan, rig.agent.planner._stages[-1]
     sweep = stage._sweep._run
 
     def timed_plan():

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,11 @@ from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config, validate
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
-from cqctl.learning.arrays import Arrays
 from cqctl.learning.policy import greedy
-from cqctl.learning.problem import Problem
+from cqctl.learning.stored import open_policy
 from cqctl.storage.checkpoint import NEWEST, load_checkpoint
 from cqctl.storage.conditions import conditions_of
-from cqctl.storage.resume import resume
+from cqctl.storage.resume import policy_of, resume
 from cqctl.storage.state_dir import owning
 
 log = logging.getLogger(__name__)
@@ -35,40 +34,33 @@ class Policy:
     One Policy serves one thread at a time.
     """
 
-    def __init__(self, problem: Problem, q: NDArray[np.float64], arrays: Arrays | None = None) -> None:
-        """The Q of a refined grid needs the learner's `arrays` beside it."""
-        self.problem, self.q, self._cells = problem, q, (arrays or {}).get("cells")
-        self._greedy = greedy.Policy(problem, q, arrays)
-        self._names = list(enumerate(axis.name for axis in problem.axes))
-        self._state: Any = self._greedy.state.data
-        self._answers = [
-            dict(zip(problem.actions, row, strict=True)) for row in self._greedy.actions.tolist()
-        ]
+    def __init__(self, policy: greedy.Policy) -> None:
+        self.problem, self.q, self._policy = policy.problem, policy.q, policy
+        self._names = list(enumerate(axis.name for axis in policy.problem.axes))
+        self._state: Any = policy.state.data
+        self._answers = {action: self._named(action) for action in policy.problem.choices}
 
     def act(self, state: Mapping[str, ArrayLike]) -> dict[str, Any]:
         """The value of each action."""
         if self._take_one(state):
-            return self._answers[self._greedy.decide()[0]].copy()
-        indices = self._greedy.many(self._stack(state))[0]
-        return {
-            name: column[indices]
-            for name, column in zip(self.problem.actions, self._greedy.actions.T, strict=True)
-        }
+            action = self._policy.act_once()
+            return (self._answers.get(action) or self._named(action)).copy()
+        return self._named(np.moveaxis(self._policy.act(self._stack(state)), -1, 0))
 
     def value(self, state: Mapping[str, ArrayLike]) -> Any:
         """V: the discounted cost to go."""
         if self._take_one(state):
-            return self._greedy.decide()[1]
-        return self._greedy.many(self._stack(state))[1][()]
+            return self._policy.value_once()
+        return self._policy.value(self._stack(state))[()]
 
     def error(self, state: Mapping[str, ArrayLike]) -> Any:
         """The estimated error of Q in the state's cell, from the transitions seen there; NaN if none were."""
-        if self._cells is None:
+        if (errors := self._policy.error(self._stack(state))) is None:
             raise CqctlError("errors are estimated only while learning.refine is on.")
-        states = self._stack(state)
-        cells = self._cells[self._greedy.basis.cells(states.reshape(-1, len(self._names)))[0]]
-        with np.errstate(invalid="ignore"):
-            return (cells["total"] / cells["samples"]).reshape(states.shape[:-1])[()]
+        return errors[()]
+
+    def _named(self, action: Iterable[Any]) -> dict[str, Any]:
+        return dict(zip(self.problem.actions, action, strict=True))
 
     def _take_one(self, state: Mapping[str, Any]) -> bool:
         """Whether it is a single good state, which is then the one to decide on."""
@@ -99,7 +91,7 @@ def load(state_dir: Location) -> Policy:
         raise CqctlError(
             f"{state_dir} holds no checkpoint. A rig's state directory is NAME.state beside NAME.toml."
         )
-    return Policy(checkpoint.conditions.problem, checkpoint.arrays["q"], checkpoint.arrays)
+    return Policy(policy_of(checkpoint))
 
 
 class Learner(Agent):
@@ -130,8 +122,7 @@ class Learner(Agent):
 
     def policy(self) -> Policy:
         """A frozen copy of what is learnt so far."""
-        arrays = {name: array.copy() for name, array in self.arrays.items()}
-        return Policy(self.problem, arrays["q"], arrays)
+        return Policy(open_policy(self.problem, self.stored()))
 
     def save(self) -> None:
         """Write a checkpoint to the state directory, for `cqctl run`, `cqctl.load` or another Learner."""
@@ -139,7 +130,7 @@ class Learner(Agent):
             raise CqctlError("give the Learner a state_dir to save in.")
         with owning(folder):
             other = load_checkpoint(folder) if _stamp(folder) != self._last_seen else None
-            if kept := supersede(folder, other, conditions_of(self._config, self.problem), self.arrays):
+            if kept := supersede(folder, other, conditions_of(self._config, self.problem), self.stored()):
                 log.warning("Something else has saved in %s meanwhile. That is kept as %s.", folder, kept)
             self._last_seen = _stamp(folder)
 

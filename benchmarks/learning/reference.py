@@ -7,7 +7,6 @@ from benchmarks.learning.rig import greedy
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import validate
 from cqctl.learning import sizing
-from cqctl.learning.policy.greedy import action_table
 
 
 def true_policy(tables, step):
@@ -17,7 +16,7 @@ def true_policy(tables, step):
     axes, nodes = problem.axes, sizing.nodes(problem, method_of(config))
     lines = [np.linspace(a.low, a.high, n, endpoint=not a.periodic) for a, n in zip(axes, nodes, strict=True)]
     vertices = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
-    outcomes = [step(vertices.reshape(-1, len(axes)), action) for action in action_table(problem)]
+    outcomes = [step(vertices.reshape(-1, len(axes)), action) for action in np.array(problem.choices)]
     successors, costs = (np.stack(part, axis=1) for part in zip(*outcomes, strict=True))
     places = []
     for i, (axis, line) in enumerate(zip(axes, lines, strict=True)):

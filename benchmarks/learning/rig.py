@@ -12,8 +12,7 @@ from tests.support.tables import merged
 
 def greedy(problem, q):
     """The frozen policy, from states (N, d) to actions (N, m)."""
-    policy = Policy(problem, q)
-    return lambda states: policy.actions[policy.many(states)[0]]
+    return Policy(problem, {"q": q}).act
 
 
 class Rig(OfflineLoop):

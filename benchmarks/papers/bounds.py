@@ -6,7 +6,6 @@ from benchmarks.papers.figures import order, panels, save
 from benchmarks.papers.rigs import Rig, marks
 from cqctl.analysis.solve import errors
 from cqctl.learning.agent import Agent
-from cqctl.learning.counters import COUNTERS
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import locate, make_grid
 from cqctl.learning.online import updates
@@ -20,7 +19,7 @@ def _two_points(zeta, high):
     grid, q = make_grid([Axis("x", 0, 1)], [2])[0], np.zeros((2, 1))
     for point in [0.0, zeta] * round(8 / zeta**2):
         locate(grid, np.array([point]))
-        updates._kaczmarz(grid, q, 0, point**0.5, -high, high)
+        updates.kaczmarz(grid, q, 0, point**0.5, -high, high)
     return float(q[1, 0])
 
 
@@ -38,8 +37,8 @@ def lemma():
         rig = Rig("oscillator", 33, h)
         agent = Agent(rig.problem, rig.method)
         if is_free:
-            counters = agent.arrays["counters"].view(COUNTERS)
-            counters["low"], counters["high"] = -UNBOUNDED, UNBOUNDED
+            span = agent.memory["value_range"]
+            span["low"], span["high"] = -UNBOUNDED, UNBOUNDED
         sizes = [float(abs(learner.q).max()) for learner in rig.learn(at, agent)]
         right.loglog(
             at, sizes, "-" if is_free else "k--", label=f"h = {h}" + ", kept in range" * (not is_free)
@@ -58,7 +57,7 @@ def bounds():
         rig = Rig("oscillator", 2**power + 1, 0.2)
         arrays, solver = rig.solved(), rig.solver()
         basis, q = Basis.of(rig.problem.axes, arrays), arrays["q"].reshape(-1, 5)
-        tables = errors.bounds(solver.linker, basis, q.min(axis=1), 1e-9)
+        tables = errors.bounds(solver.bellman, basis, q.min(axis=1), 1e-9)
         lower, _, upper = (table.min(axis=1) for table in tables)
         widths.append([(upper - lower).mean(), (upper - lower).max()])
         row, learnt = {"k": f"2^-{power}", "mean width": widths[-1][0], "max width": widths[-1][1]}, {}

@@ -9,10 +9,10 @@ from benchmarks.papers.rigs import SEEDS, Rig, marks
 from benchmarks.papers.rivals import KernelBased, Transitions, soft_aggregation
 from cqctl.analysis.solve.solver import anywhere
 from cqctl.jit import kernel
+from cqctl.learning import tick
 from cqctl.learning.agent import Agent
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
-from cqctl.learning.online import updates
 from cqctl.learning.problem import End
 from cqctl_sim import scores
 
@@ -42,10 +42,10 @@ def averaging():
         for rig in (Rig("car", 33, noise=NOISE, seed=seed, **keys) for seed in SEEDS):
             values = []
             for agent in rig.learn([mark + later for mark in at for later in (0, 10_000)]):
-                values.append(rig.values(agent.arrays))
+                values.append(rig.values(agent.memory))
             errors.append(abs(values[::2] - truth).mean(axis=1))
             moves.append(abs(np.subtract(values[1::2], values[::2])).mean(axis=1))
-            ends.append(rig.score(agent.arrays))
+            ends.append(rig.score(agent.memory))
         if label not in ("iFAPP-Q, ω = 0.8", "extension 1", "extension 2"):
             band(left, at, errors, label)
             band(right, at, moves, label)
@@ -60,26 +60,26 @@ def averaging():
 
 def _explorers(rig, rng):
     """From the cars' states and last actions to their next ones."""
-    best = rig.policy(rig.solved(samples=4))._greedy
+    best = rig.policy(rig.solved(samples=4))._policy
     return {
         "random": lambda states, last: rng.integers(2, size=CARS),
         "lopsided": lambda states, last: 1 * (rng.random(CARS) < 0.2),
         "sticky": lambda states, last: last ^ (rng.random(CARS) < 0.15),
-        "near greedy": lambda states, last: best.many(states)[0] ^ (rng.random(CARS) < 0.15),
+        "near greedy": lambda states, last: best.look_up(states)[0] ^ (rng.random(CARS) < 0.15),
     }
 
 
 def _gather(rig, explore, rng):
-    linker, rows = rig.solver().linker, []
+    bellman, rows = rig.solver().bellman, []
     states, actions = anywhere(rig.problem, CARS, rng), rng.integers(2, size=CARS)
     for _ in range(SIZES[-1] // CARS):
         actions = explore(states, actions)
         successors, costs, gamma, fails, succeeds, _ = (
-            a[np.arange(CARS), actions] for a in linker.outcome(states)
+            a[np.arange(CARS), actions] for a in bellman.outcome(states)
         )
         ends = (End.FAILURE * fails + End.SUCCESS * succeeds).astype(np.int64)
         rows.append(
-            (states, actions, successors, ends, costs + gamma * fails * linker.failure, gamma * (ends == 0))
+            (states, actions, successors, ends, costs + gamma * fails * bellman.failure, gamma * (ends == 0))
         )
         again = (ends > 0) | (rng.random(CARS) < 0.01)
         states = np.where(again[:, None], anywhere(rig.problem, CARS, rng), successors)
@@ -88,11 +88,11 @@ def _gather(rig, explore, rng):
 
 @kernel
 def _teach(learner, data, cost):
-    successor, inputs = learner[4], learner[7]
+    successor, inputs = learner[0].state, learner[1].inputs
     for t in range(len(data.states)):
         for axis in range(2):
             inputs[axis], successor[axis] = data.states[t, axis], data.successors[t, axis]
-        updates.update(*learner, data.actions[t], cost, data.ends[t], 1, np.nan)
+        tick.update(*learner, data.actions[t], cost, data.ends[t], 1, np.nan)
 
 
 def _learners(rig, data, rng):

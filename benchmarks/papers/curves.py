@@ -21,7 +21,7 @@ def _figure(name, visits, period, rules):
         row = {"k": f"2^-{power}", "h": h, "reference": reference}
         for rule in rules:
             rigs = (Rig("oscillator", nodes, h, seed=seed, update=rule) for seed in SEEDS)
-            runs = np.array([[rig.score(agent.arrays) for agent in rig.learn(at)] for rig in rigs])
+            runs = np.array([[rig.score(agent.memory) for agent in rig.learn(at)] for rig in rigs])
             band(axes, at, runs, rule.title())
             near = (
                 mark
@@ -59,7 +59,7 @@ def hold():
         for ticks in (1, 4, 8, 16, 32, 64, 128, 256, advised):
             rigs = [Rig(name, nodes, h * ticks, seed=seed) for seed in SEEDS]
             steps = [round(seconds / h / ticks)]
-            scores[ticks] = float(np.median([rig.score(next(rig.learn(steps)).arrays) for rig in rigs]))
+            scores[ticks] = float(np.median([rig.score(next(rig.learn(steps)).memory) for rig in rigs]))
         best = (max if name == "car" else min)(scores, key=scores.get)
         row = {
             "plant": name,

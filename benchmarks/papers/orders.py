@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from benchmarks.papers.figures import order, panels, save
-from cqctl.analysis.solve.links import Linker, Outcome
+from cqctl.analysis.solve.bellman import Bellman, Outcome
 from cqctl.analysis.solve.solver import Solver, anywhere
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
@@ -34,13 +34,13 @@ class Known:
     def solved(self, cells, displaced=False):
         """V at fixed points. `displaced`: Kronecker's fixed point, with a sample anywhere in each box."""
         basis, rng = Basis(make_grid(self.problem.axes, (cells + 1,) * self.dims)), np.random.default_rng(0)
-        points, samples, linker = (
+        points, samples, bellman = (
             anywhere(self.problem, 100_000, rng),
             basis.vertices(),
-            Linker(self.problem, self),
+            Bellman(self.problem, self),
         )
         samples += displaced * rng.uniform(-1, 1, samples.shape) / cells
-        q = Solver(linker, tolerance=1e-9).converge(linker.link(basis, samples)).q
+        q = Solver(bellman, tolerance=1e-9).converge(bellman.transitions(basis, samples)).q
         return points, basis.interpolate(q.min(axis=1), points)
 
     def error(self, cells):

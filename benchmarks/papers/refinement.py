@@ -37,10 +37,10 @@ def coarse_to_fine():
             runs, scores = [], []
             for rig in (Rig(name, NODES, seed=seed, **keys) for seed in SEEDS):
                 errors, agents = zip(
-                    *((_error(rig, agent.arrays).mean(), agent) for agent in rig.learn(at)), strict=True
+                    *((_error(rig, agent.memory).mean(), agent) for agent in rig.learn(at)), strict=True
                 )
                 runs.append(errors)
-                scores.append(rig.score(agents[-1].arrays))
+                scores.append(rig.score(agents[-1].memory))
             band(axes, at, runs, label)
             middle = np.median(runs, axis=0)
             goal = goal or SLACK * middle[-3:].mean()

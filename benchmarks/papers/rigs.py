@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from cqctl.analysis.solve.links import Linker
+from cqctl.analysis.solve.bellman import Bellman
 from cqctl.analysis.solve.simulated import Simulated
 from cqctl.analysis.solve.solver import Solver, anywhere
 from cqctl.api import Policy
@@ -16,10 +16,12 @@ from cqctl.config import catalogue
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.reader import read_tables, validate
 from cqctl.jit import kernel
-from cqctl.learning.agent import Agent, make_arrays
+from cqctl.learning import tick
+from cqctl.learning.agent import Agent
 from cqctl.learning.discount import cost_weights
 from cqctl.learning.grid.basis import Basis
-from cqctl.learning.online import updates
+from cqctl.learning.memory import make_memory
+from cqctl.learning.policy import greedy
 from cqctl.learning.problem import End
 from cqctl_sim import dynamics, scores
 from cqctl_sim.plants import PLANTS
@@ -49,19 +51,19 @@ class Rig:
 
     def solver(self, samples=1, **options):
         return Solver(
-            Linker(self.problem, Simulated(self.config, self.problem, self.plant), samples), **options
+            Bellman(self.problem, Simulated(self.config, self.problem, self.plant), samples), **options
         )
 
     def solved(self, samples=1):
         """The reference's arrays."""
-        arrays, solver = make_arrays(self.problem, self.method, np.zeros), self.solver(samples)
+        arrays, solver = make_memory(self.problem, self.method), self.solver(samples)
         basis, q = Basis.of(self.problem.axes, arrays), arrays["q"].reshape(-1, arrays["q"].shape[-1])
         solution = solver.solve_locally(basis, q) if basis.mesh else solver.solve(basis)
         q[: basis.size] = solution.q
         return arrays
 
     def policy(self, arrays):
-        return Policy(self.problem, arrays["q"], arrays)
+        return Policy(greedy.Policy(self.problem, arrays))
 
     def score(self, arrays):
         return scores.score(self.plant, self.policy(arrays).act, self.problem.h)
@@ -118,15 +120,15 @@ def _seed(seed):
 def _run(learner, loops, rows, action, oscillator, car, starts, steps):
     """The presets' episodes: each starts anywhere, which is the paper's random jump of the state."""
     loop, row = loops[0], rows[0]
-    settings, counters, state, actions = learner[1][0], learner[2][0], learner[4], learner[-1]
+    records, state, actions = learner[0].records[0], learner[0].state, learner[-1]
     for _ in range(steps):
         if loop.left == 0:
             for axis in range(2):
                 state[axis] = row[axis] = np.random.uniform(starts[axis, 0], starts[axis, 1])
             if not loop.is_car:
                 dynamics.oscillator(rows, action, oscillator, 0.0)
-            settings.chosen, counters.jump_left = -1, 0
-            loop.left, loop.index = loop.episode, updates.step(*learner, 0.0, 0)
+            records.online.chosen, records.jumps.left = -1, 0
+            loop.left, loop.index = loop.episode, tick.step(*learner, 0.0, 0)
         action[0, 0] = actions[loop.index, 0] + (loop.noise * np.random.normal() if loop.noise else 0.0)
         end = End.NONE.value
         if loop.is_car:
@@ -141,5 +143,5 @@ def _run(learner, loops, rows, action, oscillator, car, starts, steps):
             dynamics.oscillator(rows, action, oscillator, loop.h)
             cost += loop.late * row[3]
         state[0], state[1] = row[0], row[1]
-        loop.index = updates.step(*learner, cost, end)
+        loop.index = tick.step(*learner, cost, end)
         loop.left = 0 if end else loop.left - 1

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from cqctl.analysis.converge import converge
 from cqctl.analysis.offline import make_agent
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
@@ -51,7 +50,7 @@ def replanned(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, f
         return None
     if config.learning.planning:
         log.info("Planning on the learnt model for %s.", now)
-        if converge(agent := restored(config, checkpoint, parameters)) is not None:
+        if (agent := restored(config, checkpoint, parameters)).converge() is not None:
             return agent
     log.warning("The policy was learnt for another objective, and there is no model to plan on: %s.", was)
     return None

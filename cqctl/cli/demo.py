@@ -15,6 +15,7 @@ from cqctl.cli.web import web_options
 from cqctl.config import catalogue
 from cqctl.config.reader import read_tables, validate
 from cqctl.errors import CqctlError
+from cqctl.learning.stored import open_policy
 from cqctl.monitor.report import check_output, write_report
 from cqctl.runtime.extent import Extent
 from cqctl_sim import scores
@@ -64,7 +65,7 @@ def demo(preset: str, steps: int | None, seed: int, output: Path | None, port: i
             raise CqctlError("the demo was ended before it had learnt anything.")
         learnt = load(folder)
         write_report(config, Path(folder), preset, output)
-    unlearnt = Policy(learnt.problem, np.zeros_like(learnt.q))
+    unlearnt = Policy(open_policy(learnt.problem, {"q": np.zeros_like(learnt.q)}))
     before, after = (scores.score(PLANTS[preset], policy.act, h) for policy in (unlearnt, learnt))
     label, seconds = scores.TRIALS[preset].label, status["ticks"] * h
     rows = {"  before learning": f"{before:.4g}", f"  after {seconds:g} s of plant time": f"{after:.4g}"}

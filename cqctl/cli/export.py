@@ -15,6 +15,7 @@ from cqctl.cli.options import rig_options, show
 from cqctl.config.reader import read_config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.storage.files import replacing
+from cqctl.storage.resume import policy_of
 
 log = logging.getLogger(__name__)
 
@@ -74,15 +75,14 @@ def _export_policy(
 ) -> tuple[dict[str, Any], str]:
     config = read_config(path, with_driver=False)
     checkpoint, parameters = learnt(config, state_dir)
-    problem, arrays = checkpoint.conditions.problem, checkpoint.arrays
-    if agent := replanned(config, checkpoint, parameters):
-        problem, arrays = agent.problem, agent.arrays
+    agent = replanned(config, checkpoint, parameters)
+    policy = agent.live_policy if agent else policy_of(checkpoint)
     if form == "npz":
-        q = regular(problem, arrays)
+        q = regular(policy)
         with replacing(target) as file:
-            write_npz(problem, q, arrays, file)
+            write_npz(policy, q, file)
         return {"nodes": q.shape[:-1]}, f"a table of {q.size:,} values"
-    table = Table(problem, arrays, max_bytes)
+    table = Table(policy, max_bytes)
     text = header(config, table, parameters, units_in(path.read_text("utf-8-sig")))
     with replacing(target) as file:
         file.write(text.encode())

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 
 import click
@@ -11,7 +10,7 @@ from cqctl.analysis.replay import Replay, is_evaluation
 from cqctl.cli.options import rig_options, show
 from cqctl.cli.progress import progress
 from cqctl.errors import ConfigError
-from cqctl.storage.recording import require_recordings
+from cqctl.storage.recording import code_digest, require_recordings
 
 
 @click.command()
@@ -32,15 +31,20 @@ def replay(path: Path, state_dir: Path, number: int | None) -> None:
     job = Replay(recording)
     with progress(lambda: (f"replaying: {job.done:,} ticks", None)):
         verdict = job.run()
+    same_code = recording.header.code == code_digest()
     if verdict.difference:
         text = f"Tick {verdict.first_difference} differs: {verdict.difference}."
-        if recording.header.version != version("cqctl"):
-            text += f" It was recorded by cqctl {recording.header.version}."
+        if not same_code:
+            text += (
+                f" The run was recorded by other code (cqctl {recording.header.version}), which may plan "
+                "differently, so this shows no fault. The cqctl that recorded it can replay it."
+            )
     elif verdict.q_checked:
         text = f"All {verdict.ticks:,} ticks and the last Q are the same, bit for bit."
     else:
         text = (
             f"All {verdict.ticks:,} ticks are the same. The run has no recorded end, so Q was not compared."
         )
-    show({"recording": str(recording.folder), "same": not verdict.difference, **asdict(verdict)}, text)
+    result = {"recording": str(recording.folder), "same": not verdict.difference, "same_code": same_code}
+    show(result | asdict(verdict), text)
     sys.exit(1 if verdict.difference else 0)

@@ -3,14 +3,10 @@
 After a sleep or planning, that half takes two to seven times as long as when ticks follow each other.
 """
 
-from types import SimpleNamespace
-from typing import cast
-
 from cqctl.config.names import Names
 from cqctl.config.schema import Config, Episode, Limits
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.modes import Mode, ModeState
-from cqctl.learning.agent import Agent
 
 FROZEN = ModeState(Mode.FROZEN, Mode.FROZEN)
 
@@ -21,11 +17,8 @@ class CacheWarmer:
     def __init__(self, config: Config, real: Controller) -> None:
         # Without what would keep it from deciding at every rehearsal.
         plain = {"loop": config.loop.model_copy(update={"hold": 1}), "episode": Episode(), "limits": Limits()}
-        policy = SimpleNamespace(
-            actions=real.agent.actions, choose=real.agent.choose, cancel_jump=lambda: None
-        )
         self._own = Controller(
-            config.model_copy(update=plain), cast(Agent, policy), NoOutputs(), FROZEN, real.parameters
+            config.model_copy(update=plain), real.agent, NoOutputs(), FROZEN, real.parameters
         )
         self._real, self._index = real, 0
         self._slots = [(field, real.signals.slots[f"field.{field}"]) for field in Names(config).fields]

@@ -1,5 +1,6 @@
 """The tick. Time, samples and commands come in as arguments, so rigs, tests and logs share it."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -20,6 +21,7 @@ from cqctl.learning.problem import End
 
 # An enum takes 50 ns to find a member, and a tick asks for these.
 LEARN, BASELINE, OBSERVE = Mode.LEARN, Mode.BASELINE, Mode.OBSERVE
+MESSAGES = 1024  # actions whose message to the driver is kept
 
 
 class Outputs(Protocol):
@@ -71,8 +73,9 @@ class Controller:
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
         self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
         self._choose = agent.choose
-        self._choices = [tuple(row) for row in agent.actions.tolist()]
-        self._messages = {choice: self._named(choice) for choice in self._choices}
+        self._named = functools.lru_cache(MESSAGES)(
+            lambda action: dict(zip(config.action, action, strict=True))
+        )
         self._wanted, self._message = self.guard.safe, self._named(self.action)
         self._index, self._time, self._next_decision = -1, 0.0, 0
         self._teach = self._usable = self._decided = self._teaches_q = False
@@ -83,7 +86,7 @@ class Controller:
         return mode in LEARNING or (mode is Mode.FROZEN and self.has_new_objective)
 
     def plan(self) -> int:
-        """One piece, as `Agent.plan`, if the mode allows it."""
+        """One time slice, as `Agent.plan`, if the mode allows it."""
         if not self.may_plan():
             return 0
         if not (done := self.agent.plan()):
@@ -178,13 +181,13 @@ class Controller:
         else:
             action = self._fall_back(turn)
         if action != self.action:
-            self.action, self._message = action, self._messages.get(action) or self._named(action)
+            self.action, self._message = action, self._named(action)
         if not self.was_reset:
             self._outputs.write(self._message)
 
     def _fall_back(self, turn: int) -> tuple[float, ...]:
         """The action while a reset or recovery is under way."""
-        self._forget_decision()
+        self._forget_decision(self.mode_state.mode)
         self.was_reset = turn == Turn.RESET
         if self.was_reset or self._config.baseline is None or self.episodes.jumps:
             return self.guard.stop(self._time)
@@ -199,7 +202,7 @@ class Controller:
         if mode is BASELINE:
             self._wanted = self._baseline.want(self._time, self.action)
         elif self._index >= self._next_decision:
-            self._wanted = self._choices[self._choose(self.signals.state, mode is LEARN)]
+            self._wanted = self._choose(self.signals.state, mode is LEARN)
             self._next_decision, self._decided = self._index + self._hold, True
         return self._wanted
 
@@ -220,9 +223,6 @@ class Controller:
         self.action = tuple(seen)
         return None
 
-    def _named(self, action: tuple[float, ...]) -> dict[str, float]:
-        return dict(zip(self._config.action, action, strict=True))
-
     def _skip(self, ticks: int) -> None:
         self._counts[Count.MISSED] += ticks
         self._delay.skip(ticks)
@@ -235,8 +235,9 @@ class Controller:
         self.signals.restart()
         self._delay.clear()
 
-    def _forget_decision(self) -> None:
-        self.agent.cancel_jump()
+    def _forget_decision(self, made_in: Mode) -> None:
+        if made_in is LEARN:  # a frozen controller changes nothing, so it may share its agent
+            self.agent.cancel_jump()
         self._next_decision = 0
 
     def _trip_cause(self) -> str:
@@ -298,7 +299,7 @@ class Controller:
                 self.episodes.restart()
                 if new in DRIVING:
                     self._outputs.start()
-            self._forget_decision()
+            self._forget_decision(old)
             if not self.in_tick:  # the way into a trip is still to be learnt
                 self.transitions.cut()
         self.on_change(mode_state)

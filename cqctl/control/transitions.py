@@ -45,9 +45,8 @@ class Transitions:
         forms = {"rate": (w0, w1), "interval": (0.0, 1.0), "cumulative": (-self._span / h, self._span / h)}
         self._w0, self._w1 = forms[config.objective.cost_form]
         self._is_rate = config.objective.cost_form == "rate"
-        self._indices = {tuple(row): index for index, row in enumerate(agent.actions.tolist())}
-        self._rows = list(agent.actions)
-        self._start, self._mean = np.zeros_like(signals.state), np.zeros(len(config.action))
+        self._signals, self._start = signals, np.zeros_like(signals.state)
+        self._widths = np.ptp(agent.problem.ranges, axis=1)
         self._actions: list[tuple[float, ...]] = []  # in force since `_start`, one a tick
         self._cost, self._discount, self._teaches_q = 0.0, 1.0, True
         self._last_cost = math.nan
@@ -67,18 +66,19 @@ class Transitions:
         self._cost += self._discount * cost
         self._discount *= self._gamma
         ticks = len(actions)
-        if not end and ticks < self._hold:
+        if not end and ticks < self._hold and not (self._signals.outside and self._has_leapt()):
             return
         if teach and math.isfinite(self._cost):
-            index = self._indices.get(actions[0], -1) if actions.count(actions[0]) == ticks else -1
-            action = self._rows[index]
-            if index < 0:
-                action = self._mean
-                action[:] = [sum(column) / ticks for column in zip(*actions, strict=True)]
-            index = index if self._teaches_q else -1
+            action, teaches_q = actions[0], self._teaches_q
+            if actions.count(action) < ticks:
+                action, teaches_q = tuple(sum(column) / ticks for column in zip(*actions, strict=True)), False
             rate = self._values[self._cost_slot] if self._is_rate else math.nan
-            self._agent.update(self._start, index, action, self._cost, self._state, end, ticks, rate)
+            self._agent.update(self._start, action, self._cost, self._state, end, ticks, rate, teaches_q)
         actions.clear()
+
+    def _has_leapt(self) -> bool:
+        """The learner knows a glitch by its leap, so one must not hide in the middle of a held decision."""
+        return bool((abs(self._state - self._start) > self._widths).any())
 
     def leave(self, action: tuple[float, ...], decided: bool, cost: float, teaches_q: bool) -> None:
         if decided or not self._actions:

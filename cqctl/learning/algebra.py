@@ -27,6 +27,13 @@ def assign(out: Floats, value: float) -> None:
 
 
 @inlined
+def copy(out: Floats, row: Floats) -> None:
+    """Into the start of `out`."""
+    for i in range(len(row)):
+        out[i] = row[i]
+
+
+@inlined
 def multiply(out: Floats, factor: float) -> None:
     for i in range(len(out)):
         out[i] *= factor

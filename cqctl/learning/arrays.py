@@ -16,3 +16,14 @@ Allocate: TypeAlias = Callable[[tuple[int, ...], Any], NDArray[Any]]  # as numpy
 # which Numba unboxes many times faster than a tuple or a bare record.
 Record: TypeAlias = Any
 Boxed: TypeAlias = NDArray[Any]
+
+
+def fill(buffer: Floats, numbers: Any) -> None:
+    """Copy a caller's numbers into a buffer, since a bound kernel checks neither type nor length."""
+    try:
+        if len(numbers) == len(buffer):
+            buffer[...] = numbers
+            return
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"expected {len(buffer)} numbers, not {numbers!r}")

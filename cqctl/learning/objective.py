@@ -1,6 +1,7 @@
 """The cost and the episode ends as the planner sees them: the config's expressions, and learnt thresholds."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,9 @@ from cqctl.learning.sizing import MAX_DIMS
 
 RATE = 0  # the cost's expression comes before those of End.SUCCESS and End.FAILURE
 FARTHEST = 256.0  # overshoots: a limit farther out is no risk
-OBJECTIVE = np.dtype(
+TERMS = np.dtype(
     [
+        ("rho", "f8"),
         ("start", "i8", 3),
         ("stop", "i8", 3),
         # By End: a state below or above these ends the episode.
@@ -25,27 +27,37 @@ OBJECTIVE = np.dtype(
 )
 
 
-def compile_objective(problem: Problem) -> tuple[Boxed, NDArray[np.int32], Floats]:
-    """The record, the code, and a frame that starts with the state, the action and the parameters."""
-    program = Program([*(axis.name for axis in problem.axes), *problem.actions, *problem.parameters])
-    objective = np.zeros(1, OBJECTIVE)
-    objective["below"], objective["above"] = -math.inf, math.inf
-    for i, text in enumerate((problem.cost, problem.success, problem.failure)):
-        if text is not None:
-            objective["start"][0, i], objective["stop"][0, i] = program.add(text)
-    return objective, program.code(), program.frame()
+class Objective(NamedTuple):
+    terms: Boxed
+    code: NDArray[np.int32]
+    frame: Floats  # starts with the state, the action and the parameters at which it is evaluated
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Objective":
+        program = Program([*(axis.name for axis in problem.axes), *problem.actions, *problem.parameters])
+        terms = np.zeros(1, TERMS)
+        terms["rho"], terms["below"], terms["above"] = problem.rho, -math.inf, math.inf
+        for i, text in enumerate((problem.cost, problem.success, problem.failure)):
+            if text is not None:
+                terms["start"][0, i], terms["stop"][0, i] = program.add(text)
+        return cls(terms, program.code(), program.frame())
 
 
 @inlined
-def has(objective: Record, which: int) -> bool:
-    return bool(objective.stop[which] > objective.start[which])
+def has(objective: Objective, which: int) -> bool:
+    return bool(objective.terms[0].stop[which] > objective.terms[0].start[which])
 
 
 @inlined
-def value(objective: Record, code: NDArray[np.int32], frame: Floats, which: int) -> float:
-    return (
-        evaluate(code, objective.start[which], objective.stop[which], frame) if has(objective, which) else 0.0
-    )
+def value(objective: Objective, which: int) -> float:
+    start, stop = objective.terms[0].start[which], objective.terms[0].stop[which]
+    return evaluate(objective.code, start, stop, objective.frame) if stop > start else 0.0
+
+
+@inlined
+def cost(objective: Objective) -> float:
+    """g/ρ: what it would cost to stay for ever."""
+    return value(objective, RATE) / float(objective.terms[0].rho)
 
 
 @inlined
@@ -58,37 +70,37 @@ def wrap(grid: Record, state: Floats) -> None:
 
 
 @inlined
-def _past(objective: Record, end: int, dims: int, state: Floats) -> bool:
-    past = False
-    for axis in range(dims):
-        past |= (state[axis] < objective.below[end, axis]) | (state[axis] > objective.above[end, axis])
+def _past(grid: Record, objective: Objective, end: int) -> bool:
+    terms, state, past = objective.terms[0], objective.frame, False
+    for axis in range(grid.dims):
+        past |= (state[axis] < terms.below[end, axis]) | (state[axis] > terms.above[end, axis])
     return past
 
 
 @kernel
-def ending(grid: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> int:
+def ending(grid: Record, objective: Objective) -> int:
     """How arriving at the frame's state ends an episode. A limit that cannot be evaluated is crossed."""
-    if value(objective, code, frame, 2) != 0:
+    if value(objective, End.FAILURE.value) != 0:
         return End.FAILURE.value
-    if abs(value(objective, code, frame, 1)) > 0 or _past(objective, 1, grid.dims, frame):
+    if abs(value(objective, End.SUCCESS.value)) > 0 or _past(grid, objective, End.SUCCESS.value):
         return End.SUCCESS.value
-    return End.FAILURE.value if _past(objective, 2, grid.dims, frame) else End.NONE.value
+    return End.FAILURE.value if _past(grid, objective, End.FAILURE.value) else End.NONE.value
 
 
 @kernel
-def overshoot_risk(grid: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> float:
+def overshoot_risk(grid: Record, objective: Objective) -> float:
     """The share of the way from the grid's edge to a failure beyond it that the frame's state has gone.
 
     The grid clamps a successor, so without this its edge would be a wall to lean on.
     """
-    risk = 0.0
+    frame, risk = objective.frame, 0.0
     for axis in range(grid.dims):
         arrived = frame[axis]
         edge = min(max(arrived, grid.low[axis]), grid.low[axis] + grid.span[axis])
         factor = FARTHEST
         while arrived != edge and factor > 1:
             frame[axis] = edge + factor * (arrived - edge)
-            if ending(grid, objective, code, frame) != End.FAILURE:
+            if ending(grid, objective) != End.FAILURE:
                 break
             factor /= 2
             risk = max(risk, 0.7 / factor)
@@ -97,7 +109,7 @@ def overshoot_risk(grid: Record, objective: Record, code: NDArray[np.int32], fra
 
 
 @kernel
-def explains(grids: Boxed, objectives: Boxed, code: NDArray[np.int32], frame: Floats, end: int) -> bool:
+def explains(grids: Boxed, objective: Objective, end: int) -> bool:
     """Whether the expression for this end holds at the frame's state."""
-    wrap(grids[0], frame)
-    return value(objectives[0], code, frame, end) != 0
+    wrap(grids[0], objective.frame)
+    return value(objective, end) != 0

@@ -1,5 +1,6 @@
 """What is to be learnt, and how. Plain data that loads without Numba."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -25,7 +26,7 @@ class Axis:
 @dataclass(frozen=True)
 class Problem:
     axes: tuple[Axis, ...]
-    actions: Mapping[str, tuple[float, ...]]  # their product is indexed as itertools.product orders it
+    actions: Mapping[str, tuple[float, ...]]
     h: float  # seconds a tick
     rho: float  # discount rate, 1/s
     hold: int = 1  # ticks a decision
@@ -40,6 +41,11 @@ class Problem:
     @property
     def ranges(self) -> list[tuple[float, float]]:
         return [(axis.low, axis.high) for axis in self.axes]
+
+    @property
+    def choices(self) -> list[tuple[float, ...]]:
+        """The action values of each column of Q."""
+        return [tuple(map(float, row)) for row in itertools.product(*self.actions.values())]
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def memory(problem: Problem, method: Method) -> int:
         stages = [math.prod(stage) for stage in coarser(problem, counts)]
         total += 8 * actions * sum(stages)
         for size in (*stages, vertices):
-            total += size * actions * (44 + 12 * dims) + 16 * size
+            total += size * actions * (40 + 12 * dims) + 16 * size
             total += 16 * actions * (min(size, LEVEL_VERTICES[-1]) + CENTRES)
         total += 8 * CENTRES * (SAMPLES + 2 * CENTRES * (dims + 4))
     return total

@@ -23,15 +23,35 @@ def charge(nanoseconds: float) -> int:
     return int(nanoseconds + CALL_NS) // BACKUP_NS
 
 
+PAUSE = charge(15_000)  # to yield after a few NumPy calls over the samples
+
+
+def rest(is_due: Callable[[], object]) -> Work:
+    """Yield 0 until there is work. A replay leaves those calls out, so what came before counts as a slice."""
+    if not is_due():
+        yield charge(0)
+    while not is_due():
+        yield 0
+
+
 class Job:
-    """A kernel over fixed arrays, whose last two arguments are the `start` and `stop` of its loop."""
+    """A kernel over fixed arrays, whose last two arguments are the `start` and `stop` of its loop.
 
-    def __init__(self, function: Callable[..., None], *arrays: object) -> None:
-        self._run = functools.partial(bind(function, *arrays, 0, 0), *arrays)
+    `ns` is the time of one turn of that loop, or a function that gives it when the job begins.
+    """
 
-    def __call__(self, count: int, each_ns: float, first: int = 0) -> Work:
-        size = max(1, int(SLICE_NS / each_ns))
+    def __init__(self, function: Callable[..., None], *arrays: object, ns: float | Callable[[], float]):
+        self._run, self._ns = bound(function, arrays, 0, 0), ns
+
+    def __call__(self, count: int, first: int = 0) -> Work:
+        each = self._ns() if callable(self._ns) else self._ns
+        size = max(1, int(SLICE_NS / each))
         for start in range(first, count, size):
             stop = min(start + size, count)
             self._run(start, stop)
-            yield charge((stop - start) * each_ns)
+            yield charge((stop - start) * each)
+
+
+def bound(function: Callable[..., Result], fixed: tuple[object, ...], *rest: object) -> Callable[..., Result]:
+    """A kernel with its first arguments fixed, compiled now for further ones like `rest`."""
+    return functools.partial(bind(function, *fixed, *rest), *fixed)

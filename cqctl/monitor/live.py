@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from cqctl.api import Policy
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
-from cqctl.learning.agent import make_arrays
+from cqctl.learning.memory import make_memory
+from cqctl.learning.policy import greedy
 from cqctl.monitor.history import History, histograms
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
@@ -28,8 +29,7 @@ PERIOD = 0.2  # s between two additions to the history
 def compile_maps(config: Config) -> None:
     """Before the fork: compiling holds the GIL for seconds."""
     problem, layout = problem_of(config), Layout(config)
-    arrays = make_arrays(problem, method_of(config), np.zeros)
-    blank = Policy(problem, arrays["q"], arrays)
+    blank = Policy(greedy.Policy(problem, make_memory(problem, method_of(config))))
     Maps(layout, blank, STOPS, SIDE).slice(0, [0] * (len(problem.axes) - 2))
 
 
@@ -38,7 +38,7 @@ class Live:
         parts, self._supervisor = supervisor.parts, supervisor
         self.layout = layout = Layout(parts.config)
         self._history = History(layout)
-        self._maps = Maps(layout, Policy(parts.problem, parts.agent.q, parts.agent.arrays), STOPS, SIDE)
+        self._maps = Maps(layout, Policy(parts.agent.live_policy), STOPS, SIDE)
         self._run = secrets.token_hex(8)  # by which an open page notices that the daemon has restarted
         self.page = page(
             "live", {"rig": layout.description() | {"name": name, "stops": STOPS}, "run": self._run}

@@ -10,7 +10,6 @@ from cqctl.api import Policy
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
-from cqctl.learning.counters import COUNTERS
 from cqctl.monitor.history import histograms
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
@@ -20,6 +19,7 @@ from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 from cqctl.storage.files import replacing
 from cqctl.storage.recording import recordings
+from cqctl.storage.resume import policy_of
 
 # Every slice is in the file. By the number of states: places for one along an axis, and its side in pixels.
 SLICES = {1: (1, 400), 2: (1, 200), 3: (21, 96), 4: (7, 72), 5: (3, 56), 6: (3, 40)}
@@ -63,8 +63,7 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
 
 
 def _slices(layout: Layout, checkpoint: Checkpoint, stops: int, side: int) -> dict[str, Any]:
-    policy = Policy(checkpoint.conditions.problem, checkpoint.arrays["q"], checkpoint.arrays)
-    maps = Maps(layout, policy, stops, side)
+    maps = Maps(layout, Policy(policy_of(checkpoint)), stops, side)
     return {
         ",".join(map(str, (index, *held))): maps.slice(index, held)
         for index, plane in enumerate(layout.planes)
@@ -73,9 +72,7 @@ def _slices(layout: Layout, checkpoint: Checkpoint, stops: int, side: int) -> di
 
 
 def _learnt(checkpoint: Checkpoint | None, recent_cost: float | None) -> dict[str, Any]:
-    updates, coverage = 0, None
-    if checkpoint:
-        counters = checkpoint.arrays["counters"].view(COUNTERS)[0]
-        updates = int(counters["updates"])
-        coverage = float(counters["coverage"]) if counters["plans"] else None
+    stored = checkpoint.arrays if checkpoint else {}
+    updates = int(stored.get("updates", 0))
+    coverage = float(stored["coverage"]) if stored.get("plans") and "coverage" in stored else None
     return {"updates": updates, "learning": {"recent_cost": recent_cost, "coverage": coverage}}

@@ -94,7 +94,7 @@ class CommandHandler:
             case "exit":
                 raise Finished
             case "pause":
-                self._parts.paused_counters[...] = self._parts.agent.arrays["counters"]
+                self._parts.agent.pause()
                 self.is_paused = True
             case "resume":
                 refusal = None if self.is_paused else "the pause was broken off"

@@ -35,10 +35,7 @@ class Parts:
         self.longest_read = READ_SHARE * config.loop.h if config.loop.clock == "wall" else 0.0
         self.loop_pulse = Pulse(memory, 2 * LONGEST_REST)
         self.supervisor_pulse = Pulse(memory, 2 * LONGEST_REST + self.longest_read)
-        # The agent's counters as they were when the loop last paused for a checkpoint.
-        counters = self.agent.arrays["counters"]
-        self.paused_counters = memory.zeros(counters.shape, counters.dtype)
-        self.planned: Any = memory.zeros(1, np.int64).data  # pieces that did work
+        self.planned: Any = memory.zeros(1, np.int64).data  # time slices that did work
         self.is_planning: Any = memory.zeros(1, np.bool_).data  # a loop killed then leaves the model torn
         self.has_new_objective: Any = memory.zeros(1, np.bool_).data  # the controller's, for checkpoints
 

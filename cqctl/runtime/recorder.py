@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cqctl.runtime.parts import Parts
-from cqctl.storage.recording import Event, Header
+from cqctl.storage.recording import Event, Header, code_digest
 from cqctl.storage.recording_writer import RecordingWriter
 from cqctl.storage.segments import Block, joined
 
@@ -95,6 +95,7 @@ def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
         return Recorder(None)
     header = Header(
         version=version("cqctl"),
+        code=code_digest(),
         started=time.time(),
         config=config.model_dump(mode="json", exclude_unset=True),
         parameters=controller.parameters,
@@ -102,7 +103,7 @@ def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
         selected=controller.mode_state.selected,
         resumed=start is not None,
     )
-    reserve = 3 * sum(array.nbytes for array in parts.agent.arrays.values())  # newest, previous and draft
+    reserve = 3 * sum(array.nbytes for array in parts.agent.memory.values())  # newest, previous and draft
     # Opened now and copied later: by then a new checkpoint may have taken its name.
     checkpoint = start.open("rb") if start else None
     return Recorder(RecordingWriter(folder, header, checkpoint, config.recording, reserve))

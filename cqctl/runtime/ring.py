@@ -23,7 +23,7 @@ HEADER = {
     "lateness": "f",  # s from the deadline to the tick's start
     "response": "f",  # s from the sample read to the action written
     "cost": "d",  # the cost rate since the last tick; NaN across a gap
-    "planned": "q",  # pieces of planning in the run so far
+    "planned": "q",  # time slices of planning in the run so far
     "mode": "B",  # index in MODES
     "drop": "b",  # index in REASONS, or -1 for a good sample
     "end": "B",  # an End

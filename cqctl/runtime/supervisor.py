@@ -218,12 +218,12 @@ class Supervisor:
     def _snapshot(self) -> Snapshot:
         """Q is valid at any instant. The model changes only in planning, which the loop pauses."""
         parts = self.parts
-        arrays = parts.agent.arrays
-        if not self._is_over:
+        if self._is_over:
+            arrays = parts.agent.stored()
+        else:
             try:
                 self._child.command("pause")
-                arrays = {name: array.copy() for name, array in arrays.items()}
-                arrays["counters"] = parts.paused_counters.copy()
+                arrays = parts.agent.stored(as_paused=True)
             finally:
                 self._child.command("resume")
         problem = replace(parts.problem, parameters=self.parameters)

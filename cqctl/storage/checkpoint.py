@@ -1,11 +1,11 @@
-"""The checkpoint file: a NumPy archive of the learner's arrays, with a JSON header among them."""
+"""The checkpoint file: a NumPy archive of named arrays, and among them a JSON header with named figures."""
 
 import hashlib
 import json
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from cqctl.errors import CqctlError
 from cqctl.storage.conditions import Conditions
 from cqctl.storage.files import replacing
+from cqctl.storage.format1 import migrate
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 
 
@@ -26,7 +27,8 @@ NEWEST, PREVIOUS = "checkpoint.npz", "checkpoint.previous.npz"
 class Checkpoint:
     path: Path
     conditions: Conditions
-    arrays: dict[str, NDArray[Any]]
+    arrays: dict[str, NDArray[Any]]  # as learning/stored.py names them, whatever the format; figures too
+    format: int  # of the file
     damaged: tuple[Path, ...] = ()  # newer files that were passed over
 
 
@@ -39,7 +41,9 @@ def save_checkpoint(folder: Path, conditions: Conditions, arrays: Mapping[str, N
         "format": FORMAT,
         "saved": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
         "conditions": conditions.model_dump(mode="json"),
+        "figures": {name: array.item() for name, array in arrays.items() if array.ndim == 0},
     }
+    arrays = {name: array for name, array in arrays.items() if array.ndim > 0}
     header["sha256"] = _digest(header, arrays)
     with replacing(folder / NEWEST, keep_as=folder / PREVIOUS) as file:
         np.savez(file, allow_pickle=False, header=np.array(json.dumps(header)), **arrays)
@@ -50,7 +54,7 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
     damage: dict[Path, str] = {}
     for path in (folder / NEWEST, folder / PREVIOUS):
         try:
-            conditions, arrays = _read(path)
+            checkpoint = _read(path)
         except FileNotFoundError:
             continue
         except _Damaged as error:
@@ -58,7 +62,7 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
             continue
         for complaint in damage.values():
             log.warning("%s; using the checkpoint before it, %s.", complaint, path.name)
-        return Checkpoint(path, conditions, arrays, tuple(damage))
+        return replace(checkpoint, damaged=tuple(damage))
     if damage:
         cure = "Nothing was changed. Restore a backup, or move the damaged away to learn from nothing"
         raise CqctlError(f"{', and '.join(damage.values())}. There is no other checkpoint. {cure}.")
@@ -68,12 +72,12 @@ def load_checkpoint(folder: Path) -> Checkpoint | None:
 def open_checkpoint(path: Path) -> Checkpoint:
     """One particular file."""
     try:
-        return Checkpoint(path, *_read(path))
+        return _read(path)
     except (FileNotFoundError, _Damaged) as error:
         raise CqctlError(f"{path} is missing or damaged ({error}).") from None
 
 
-def _read(path: Path) -> tuple[Conditions, dict[str, NDArray[Any]]]:
+def _read(path: Path) -> Checkpoint:
     try:
         file = path.open("rb")
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
@@ -84,7 +88,11 @@ def _read(path: Path) -> tuple[Conditions, dict[str, NDArray[Any]]]:
         header = json.loads(str(arrays.pop("header")))
         is_newer = header["format"] > FORMAT
         if not is_newer and header.pop("sha256") == _digest(header, arrays):
-            return Conditions.model_validate(header["conditions"]), arrays
+            conditions = Conditions.model_validate(header["conditions"])
+            if header["format"] == 1:
+                return Checkpoint(path, conditions, migrate(conditions.problem, arrays), 1)
+            figures = {name: np.array(value) for name, value in header["figures"].items()}
+            return Checkpoint(path, conditions, arrays | figures, header["format"])
     except Exception as error:  # damage shows as nearly any exception of zipfile, NumPy or json
         raise _Damaged(f"{error}"[:100] or type(error).__name__) from None
     if is_newer:

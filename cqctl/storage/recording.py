@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ Event = events.Event
 class Header(BaseModel):
     format: Literal[1] = 1
     version: str  # of cqctl
+    code: str = ""  # `code_digest()`, which cqctl 0.1.0 did not record
     started: FiniteFloat  # s since 1970
     config: dict[str, Any]
     parameters: dict[str, FiniteFloat]
@@ -124,6 +126,13 @@ class Recording:
         if text not in self._complaints:
             self._complaints.add(text)
             log.warning("%s", text)
+
+
+def code_digest() -> str:
+    """Of the code that decides a tick. Only the same code is bound to repeat a run."""
+    folders = (Path(__file__).parents[1] / name for name in ("control", "formulas", "learning"))
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
 def run_number(folder: Path) -> int:

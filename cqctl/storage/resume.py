@@ -1,14 +1,18 @@
 """Going on from a checkpoint under a config that may have changed."""
 
+import contextlib
+import filecmp
 import logging
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
-from cqctl.storage.checkpoint import NEWEST, Checkpoint, load_checkpoint
+from cqctl.learning.policy.greedy import Policy
+from cqctl.learning.stored import open_policy
+from cqctl.storage.checkpoint import FORMAT, NEWEST, Checkpoint, load_checkpoint
 from cqctl.storage.conditions import Conditions, refuse_conflicts
 from cqctl.storage.files import replacing, unused_name
 
@@ -22,21 +26,34 @@ def resume(folder: Path, agent: Agent, now: Conditions) -> Checkpoint | None:
         return None
     restore(checkpoint, agent, now)
     set_aside_damaged(checkpoint)
-    before = checkpoint.conditions.problem
-    same_arrays = _shapes(checkpoint.arrays) == _shapes(agent.arrays)
-    if not same_arrays or replace(before, parameters=now.problem.parameters) != now.problem:
+    before, kept = checkpoint.conditions.problem, agent.stored()
+    is_whole = all(name in kept and kept[name].shape == old.shape for name, old in checkpoint.arrays.items())
+    if not is_whole or replace(before, parameters=now.problem.parameters) != now.problem:
         copy = keep_copy(checkpoint)
         log.info(
-            "The config has changed. What still holds is carried over; the original is kept as %s.", copy
+            "The config or cqctl has changed. What holds is carried over; the original is kept as %s.", copy
         )
+    elif checkpoint.format < FORMAT:
+        log.info("The checkpoint gets format %d. The original is kept as %s.", FORMAT, keep_copy(checkpoint))
     return checkpoint
+
+
+def policy_of(checkpoint: Checkpoint) -> Policy:
+    with _usable(checkpoint):
+        return open_policy(checkpoint.conditions.problem, checkpoint.arrays)
 
 
 def restore(checkpoint: Checkpoint, agent: Agent, now: Conditions) -> None:
     """Fill the agent with what still holds, or refuse and name the keys."""
     refuse_conflicts(checkpoint.conditions, now, checkpoint.path)
-    try:
+    with _usable(checkpoint):
         agent.restore(checkpoint.arrays, checkpoint.conditions.problem)
+
+
+@contextlib.contextmanager
+def _usable(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
     except (KeyError, ValueError) as error:
         raise CqctlError(f"{checkpoint.path} cannot be used: {error}. Nothing was changed.") from None
 
@@ -48,11 +65,12 @@ def set_aside_damaged(checkpoint: Checkpoint) -> None:
 
 
 def keep_copy(checkpoint: Checkpoint) -> Path:
+    """Only once, so that a start that fails again and again does not fill the disk."""
+    for copy in checkpoint.path.parent.glob("checkpoint.kept-*.npz"):
+        with contextlib.suppress(OSError):
+            if filecmp.cmp(copy, checkpoint.path, shallow=False):
+                return copy
     copy = unused_name(checkpoint.path.with_name(NEWEST), "kept")
     with checkpoint.path.open("rb") as source, replacing(copy) as target:
         shutil.copyfileobj(source, target)
     return copy
-
-
-def _shapes(arrays: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in arrays.items()}

@@ -34,14 +34,12 @@ class WatchedAgent(Agent):
     def choose(self, state, explore):
         self.choices += 1
         own = super().choose(state, explore)
-        return own if self.wish is None else self.actions.tolist().index(self.wish)
+        return own if self.wish is None else tuple(map(float, self.wish))
 
-    def update(self, state, index, action, cost, successor, end, ticks, rate):
-        assert index < 0 or self.actions[index].tolist() == action.tolist()
-        self.lessons.append(
-            Lesson(state.tolist(), action.tolist(), index >= 0, cost, successor.tolist(), end, ticks)
-        )
-        super().update(state, index, action, cost, successor, end, ticks, rate)
+    def update(self, state, action, cost, successor, end, ticks, rate, teaches_q):
+        in_q = teaches_q and action in self.problem.choices
+        self.lessons.append(Lesson(state.tolist(), list(action), in_q, cost, successor.tolist(), end, ticks))
+        super().update(state, action, cost, successor, end, ticks, rate, teaches_q)
 
     def cancel_jump(self):
         self.cancelled += 1

@@ -1,9 +1,8 @@
 import math
 
-import numpy as np
-
 from cqctl.control.cache_warmer import CacheWarmer
 from tests.control.bench import SILENCE, Bench
+from tests.learning.plants import bits
 
 RIG = {
     "loop": {"hold": 2},
@@ -33,5 +32,4 @@ def test_rehearsals_ask_the_policy_and_change_nothing():
     assert rehearsed.agent.choices > plain.agent.choices + 5 * 300
     assert (rehearsed.sent, rehearsed.counts, signals) == (plain.sent, plain.counts, plain_signals)
     assert (rehearsed.lessons, rehearsed.agent.cancelled) == (plain.lessons, plain.agent.cancelled)
-    for name, array in plain.agent.arrays.items():
-        np.testing.assert_array_equal(rehearsed.agent.arrays[name], array)
+    assert bits(rehearsed.agent.memory) == bits(plain.agent.memory)

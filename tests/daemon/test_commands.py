@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import cqctl as package
-from cqctl.learning.counters import COUNTERS
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.recording import recordings
 from tests.support.drivers import DRIVER
@@ -135,7 +134,7 @@ def test_after_a_crash_little_is_lost_nothing_moves_and_no_stale_file_blocks_the
 
 
 def _saved(rig):
-    return load_checkpoint(rig.state).arrays["counters"].view(COUNTERS)["updates"][0]
+    return load_checkpoint(rig.state).arrays["updates"]
 
 
 def test_set_is_validated_and_kept_until_the_config_says_otherwise(rig):

@@ -8,7 +8,6 @@ import numpy as np
 
 from cqctl.learning.agent import Agent
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Axis, End, Method, Problem
 from cqctl_sim.scores import closed_loop
 from cqctl_sim.testbed import simple
@@ -45,6 +44,10 @@ def line_of(agent, axis=0):
     return np.linspace(span.low, span.high, agent.q.shape[axis], endpoint=not span.periodic)
 
 
+def bits(arrays):
+    return {name: array.tobytes() for name, array in arrays.items()}
+
+
 def settle(agent):
     """Plan until nothing is left, and return the work that took."""
     return sum(iter(agent.plan, 0))
@@ -60,12 +63,10 @@ def teach(
         if age >= episode:
             state, age = np.array([0.9 * rng.uniform(axis.low, axis.high) for axis in problem.axes]), 0
             seen = sense(state)
-        index = agent.choose(seen, True)
-        successor = move(state, agent.actions[index])
+        action = np.array(agent.choose(seen, True))
+        successor = move(state, action)
         arrived, ending = sense(successor), end(successor)
-        agent.update(
-            seen, index, agent.actions[index], w0 * cost(state) + w1 * cost(successor), arrived, ending, 1
-        )
+        agent.update(seen, action, w0 * cost(state) + w1 * cost(successor), arrived, ending, 1)
         state, seen, age = successor, arrived, episode if ending else age + 1
         work.append(settle(agent))
     return work
@@ -77,10 +78,20 @@ def taught(problem, move, cost, steps, method=Method(), **options):  # noqa: B00
     return agent
 
 
+def shown(problem, move, count=200, cost=lambda state: 0.0, end=lambda state: End.NONE, reach=0.9):
+    """An agent that has seen random actions from random states, and has not planned yet."""
+    agent, rng = Agent(problem, Method()), np.random.default_rng(0)
+    for state in reach * rng.uniform(*np.transpose(problem.ranges), (count, len(problem.axes))):
+        action = agent.actions[rng.integers(len(agent.actions))]
+        successor = move(state, action)
+        agent.update(state, action, problem.h * cost(successor), successor, end(successor), teaches_q=False)
+    return agent
+
+
 def follow(agent, move, states, steps):
     """Where the frozen policy takes these states."""
-    policy, states = Policy(agent.problem, agent.q), np.array(states, dtype=float)
-    return closed_loop(lambda now: move(now, policy.actions[policy.many(now)[0]]), states, steps)[-1]
+    policy, states = agent.live_policy, np.array(states, dtype=float)
+    return closed_loop(lambda now: move(now, policy.act(now)), states, steps)[-1]
 
 
 def swings_up(agent, move=swing, seconds=10):

@@ -27,7 +27,7 @@ def test_interpolation_is_exact_for_affine_functions(dims):
     axes, slope = [Axis(f"x{i}", -i - 1, 2 * i + 1) for i in range(dims)], rng.normal(size=dims)
     q = (vertices(axes, rng.integers(2, 5, dims)) @ slope + 3)[..., None]
     points = rng.uniform(-1, 1, (200, dims))
-    assert Policy(problem_with(axes), q).many(points)[1] == pytest.approx(points @ slope + 3)
+    assert Policy(problem_with(axes), {"q": q}).look_up(points)[1] == pytest.approx(points @ slope + 3)
 
 
 def test_weights_are_the_gaps_between_the_sorted_fractions():
@@ -36,7 +36,9 @@ def test_weights_are_the_gaps_between_the_sorted_fractions():
     for corner in itertools.product((0, 1), repeat=3):
         q = np.zeros((2, 2, 2, 1))
         q[corner] = 1
-        assert Policy(problem_with(axes), q).many([0.5, 0.1, 0.7])[1] == pytest.approx(walk.get(corner, 0))
+        assert Policy(problem_with(axes), {"q": q}).look_up([0.5, 0.1, 0.7])[1] == pytest.approx(
+            walk.get(corner, 0)
+        )
 
 
 @pytest.mark.parametrize("mirror", range(8))
@@ -52,30 +54,36 @@ def test_every_diagonal_gives_a_simplex_around_the_point(mirror):
 
 def test_a_periodic_axis_wraps_and_a_plain_one_clamps():
     q = np.array([[0.0], [1], [2], [5]])
-    circle, line = (Policy(problem_with([Axis("x", 0, 12, periodic)]), q) for periodic in (True, False))
-    assert circle.many([[10.5], [-1.5], [22.5], [12], [-1e-20]])[1] == pytest.approx([2.5, 2.5, 2.5, 0, 0])
-    assert line.many([[-3], [12], [99]])[1] == pytest.approx([0, 5, 5])
+    circle, line = (
+        Policy(problem_with([Axis("x", 0, 12, periodic)]), {"q": q}) for periodic in (True, False)
+    )
+    assert circle.look_up([[10.5], [-1.5], [22.5], [12], [-1e-20]])[1] == pytest.approx([2.5, 2.5, 2.5, 0, 0])
+    assert line.look_up([[-3], [12], [99]])[1] == pytest.approx([0, 5, 5])
 
 
 def test_no_number_reads_outside_the_table():
     q = np.random.default_rng(0).uniform(1, 2, (4, 5, 1))
-    policy = Policy(problem_with([Axis("x", 0, 1, periodic=True), Axis("y", 0, 1)]), q)
-    values = policy.many(list(itertools.product([math.nan, math.inf, -math.inf, 1e308, -1e19], repeat=2)))[1]
+    policy = Policy(problem_with([Axis("x", 0, 1, periodic=True), Axis("y", 0, 1)]), {"q": q})
+    values = policy.look_up(list(itertools.product([math.nan, math.inf, -math.inf, 1e308, -1e19], repeat=2)))[
+        1
+    ]
     assert ((values >= 1) & (values <= 2)).all()
 
 
 def test_the_policy_minimises_after_interpolating_and_the_first_action_wins_a_tie():
-    policy = Policy(problem_with([Axis("x", 0, 1)], (1, 2, 3, 4)), np.array([[0.0, 10, 4, 4], [10, 0, 4, 4]]))
-    assert policy.many([0.5]) == (2, 4.0)
+    policy = Policy(
+        problem_with([Axis("x", 0, 1)], (1, 2, 3, 4)), {"q": np.array([[0.0, 10, 4, 4], [10, 0, 4, 4]])}
+    )
+    assert policy.look_up([0.5]) == (2, 4.0)
 
 
 def test_the_policy_refuses_states_and_tables_of_the_wrong_shape():
     problem = problem_with([Axis("x", 0, 1), Axis("y", 0, 1)])
-    policy = Policy(problem, np.zeros((2, 2, 1)))
+    policy = Policy(problem, {"q": np.zeros((2, 2, 1))})
     with pytest.raises(ValueError, match="2 numbers"):
-        policy.many(np.zeros((4, 3)))
+        policy.look_up(np.zeros((4, 3)))
     with pytest.raises(ValueError, match="does not fit"):
-        Policy(problem, np.zeros((2, 2, 3)))
+        Policy(problem, {"q": np.zeros((2, 2, 3))})
 
 
 @pytest.mark.parametrize("rho_h", [1e-12, 1e-6, 9e-4, 2e-3, 1, 30])

@@ -10,7 +10,7 @@ from scipy.linalg import solve_continuous_are
 from cqctl.learning.agent import Agent
 from cqctl.learning.discount import cost_weights
 from cqctl.learning.problem import Axis, End, Method, Problem
-from tests.learning.plants import LINE, line_of, with_nodes
+from tests.learning.plants import LINE, bits, line_of, with_nodes
 
 RULES = ("kaczmarz", "kronecker")
 CELL = Problem((Axis("x", 0, 1, nodes=2),), {"u": (0, 1)}, h=math.log(2), rho=1)  # γ = 1/2
@@ -23,15 +23,15 @@ def plain(problem, update="kaczmarz", **method):
 def learn_from(agent, states, move, cost):
     w0, w1 = cost_weights(agent.problem.rho, agent.problem.h)
     for x in states:
-        for index, action in enumerate(agent.actions):
+        for action in agent.actions:
             z = move(x, action[0])
-            agent.update([x], index, action, w0 * cost(x, action[0]) + w1 * cost(z, action[0]), [z], 0, 1)
+            agent.update([x], action, w0 * cost(x, action[0]) + w1 * cost(z, action[0]), [z], 0, 1)
 
 
 def test_kaczmarz_projects_on_the_target_minimised_at_the_vertices():
     agent = plain(CELL)
     agent.q[:] = [[1, 3], [4, 2]]
-    agent.update([0.25], 0, [0], 3.0, [0.5], End.NONE, 1)
+    agent.update([0.25], [0], 3.0, [0.5], End.NONE, 1)
     # The target is 3 + (1 + 2)/4, which is 2 above the old value, and ΛᵀΛ = 5/8.
     assert agent.q == pytest.approx(np.array([[1 + 2.4, 3], [4 + 0.8, 2]]))
 
@@ -41,7 +41,7 @@ def test_kaczmarz_projects_on_the_target_minimised_at_the_vertices():
 )
 def test_kronecker_overwrites_the_nearest_vertex(state, vertex):
     agent = plain(replace(CELL, axes=(*CELL.axes, Axis("y", 0, 1, nodes=2))), "kronecker")
-    agent.update(state, 1, [1], 3.0, state, End.NONE, 1)
+    agent.update(state, [1], 3.0, state, End.NONE, 1)
     assert np.argwhere(agent.q).tolist() == [[*vertex, 1]]
     assert agent.q.max() == 3
 
@@ -78,7 +78,7 @@ def test_kaczmarz_reaches_a_constructed_q_in_any_dimension(dims):
     slope = rng.uniform(-1, 1, dims)
     for x, z in rng.uniform(size=(15_000, 2, dims)):
         for index in (0, 1):
-            agent.update(x, index, [index], x @ slope - z @ slope / 2 + index, z, End.NONE, 1)
+            agent.update(x, [index], x @ slope - z @ slope / 2 + index, z, End.NONE, 1)
     values = np.indices((2,) * dims).reshape(dims, -1).T @ slope
     assert agent.q.reshape(-1, 2) == pytest.approx(values[:, None] + [0, 1], abs=1e-3)
 
@@ -107,8 +107,8 @@ def test_an_end_replaces_the_successors_value(end, failure_cost, final):
     agent = plain(replace(CELL, failure_cost=failure_cost))
     agent.q[1] = 1
     for cost in (-2.0, 3.0):  # values then lie from -4 to 6
-        agent.update([0], -1, [0.5], cost, [0], End.NONE, 1)
-    agent.update([0], 0, [0], 1.0, [1], end, 1)
+        agent.update([0], [0.5], cost, [0], End.NONE, 1, teaches_q=False)
+    agent.update([0], [0], 1.0, [1], end, 1)
     assert agent.q.tolist() == [[pytest.approx(1 + final / 2), 0], [1, 1]]
 
 
@@ -123,25 +123,25 @@ def test_a_held_decision_is_discounted_by_its_ticks():
 @pytest.mark.parametrize("h", [0.001, 0.02])
 def test_jumps_take_the_same_share_of_time_at_any_h(h):
     agent = plain(replace(LINE, h=h, actions={"u": tuple(range(100))}), jump_rate=2.0, jump_duration=0.25)
-    share = np.mean([agent.choose([0], True) != 0 for _ in range(round(200 / h))])
+    share = np.mean([agent.choose([0], True) != (0,) for _ in range(round(200 / h))])
     assert share == pytest.approx(0.25 / (0.25 + 0.5), abs=0.04)
 
 
 def test_jumps_fade_and_can_be_cancelled():
     agent = plain(LINE, jump_rate=1e3, jump_duration=1e3, jump_half_life=0.1, seed=3)
     jump = agent.choose([0], True)
-    assert jump != 0
+    assert jump != (0,)
     assert {agent.choose([0], True) for _ in range(500)} == {jump}
     agent.cancel_jump()
-    assert {agent.choose([0], True) for _ in range(500)} == {0}
+    assert {agent.choose([0], True) for _ in range(500)} == {(0,)}
 
 
 def test_the_frozen_policy_changes_nothing():
     agent = plain(with_nodes(LINE, 2))
     agent.q[:] = [3, 2, 1]
-    before = {name: array.copy() for name, array in agent.arrays.items()}
-    assert {agent.choose([0.3], False) for _ in range(200)} == {2}
-    np.testing.assert_equal(agent.arrays, before)
+    before = bits(agent.memory)
+    assert {agent.choose([0.3], False) for _ in range(200)} == {(1,)}
+    assert bits(agent.memory) == before
 
 
 @pytest.mark.parametrize("state", [[0.5], (0.5,), np.float32([0.5]), np.array([0.5, 9.0])[::2]])

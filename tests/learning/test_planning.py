@@ -1,3 +1,4 @@
+import itertools
 import math
 from dataclasses import replace
 
@@ -7,12 +8,12 @@ from numba.core import event
 
 from cqctl.learning import sizing
 from cqctl.learning.agent import Agent
-from cqctl.learning.counters import COUNTERS
 from cqctl.learning.model.thresholds import find_thresholds
 from cqctl.learning.problem import Axis, End, Method, Problem
 from tests.learning.plants import (
     LINE,
     PENDULUM,
+    bits,
     distance,
     follow,
     line_of,
@@ -111,7 +112,7 @@ def test_a_cart_pole_balances_on_a_coarse_grid():
     agent, rng = Agent(problem, Method()), np.random.default_rng(0)
     for state in rng.uniform(-1, 1, (400, 4)) * [2, 4, math.pi, 12]:
         action = agent.actions[rng.integers(3)]
-        agent.update(state, -1, action, 0.0, move(state, action), End.NONE, 1)
+        agent.update(state, action, 0.0, move(state, action), End.NONE, 1, teaches_q=False)
     settle(agent)
     assert abs(follow(agent, move, [[0, 0, 3, 0], [0.2, 0, -3, 0]], 200)[:, 2]).max() < 0.3
 
@@ -152,7 +153,9 @@ def test_one_reported_failure_makes_every_unvisited_edge_a_limit():
     for x, u in [(x / 10, u) for x in range(-9, 3) for u in (-1, 0, 1)] + [(-0.99, -1)]:
         state, action = np.array([x]), np.array([float(u)])
         successor = move(state, action)
-        agent.update(state, -1, action, 0.0, successor, End.FAILURE if successor[0] < -1 else End.NONE, 1)
+        agent.update(
+            state, action, 0.0, successor, End.FAILURE if successor[0] < -1 else End.NONE, 1, teaches_q=False
+        )
     settle(agent)
     assert 0.8 < follow(agent, move, [[0.0]], 300)[0, 0] <= 1
 
@@ -161,10 +164,10 @@ def test_a_reported_failure_is_planned_for_at_once_however_late():
     agent = taught(RIGHTWARD, slide, lambda state: 1 - state[0], 2000)
     agent.refit()
     settle(agent)
-    plans = agent.arrays["counters"].view(COUNTERS)[0]["plans"]
-    agent.update(np.array([0.5]), -1, np.array([1.0]), 0.01, np.array([0.52]), End.FAILURE, 1)
+    plans = agent.stored()["plans"]
+    agent.update(np.array([0.5]), np.array([1.0]), 0.01, np.array([0.52]), End.FAILURE, 1, teaches_q=False)
     settle(agent)
-    assert agent.arrays["counters"].view(COUNTERS)[0]["plans"] > plans
+    assert agent.stored()["plans"] > plans
 
 
 def test_a_limit_beyond_the_grid_is_respected():
@@ -186,8 +189,12 @@ def test_a_wall_is_learnt():
         moved = slide(state, action)
         return np.where(state <= 0.3, np.minimum(moved, 0.3), moved)
 
-    agent = taught(RIGHTWARD, move, lambda state: 1 - state[0], 3000)
-    assert np.interp([0.1, 0.9], line_of(agent), values(agent)) == pytest.approx([0.72, 0.005], abs=0.08)
+    # Six or seven seeds in ten find it.
+    agents = (
+        taught(RIGHTWARD, move, lambda state: 1 - state[0], 3000, Method(seed=n), seed=n) for n in range(5)
+    )
+    found = [np.interp([0.1, 0.9], line_of(agent), values(agent)) for agent in agents]
+    assert np.median(found, axis=0) == pytest.approx([0.72, 0.005], abs=0.08)
 
 
 def test_a_reversed_motor_is_noticed():
@@ -210,16 +217,16 @@ def test_a_weaker_motor_is_relearnt_within_a_few_samples():
     assert abs(values(agent) - values(fresh)).mean() < 0.3 * before
 
 
-def test_an_era_that_a_passing_push_began_is_taken_back():
+def test_a_regime_that_a_passing_push_began_is_taken_back():
     def pushed(state, action):
         return swing(state, action + 3)
 
     agent = taught(PENDULUM, swing, swing_cost, 2000)
-    counters, before = agent.arrays["counters"].view(COUNTERS)[0], values(agent)
+    before = values(agent)
     teach(agent, pushed, swing_cost, 8, seed=1)
-    assert counters["regime"] == 1
+    assert agent.stored()["regime"] == 1
     teach(agent, swing, swing_cost, 40, seed=2)
-    assert counters["regime"] == 0
+    assert agent.stored()["regime"] == 0
     assert abs(values(agent) - before).mean() < 0.005 * before.mean()
 
 
@@ -228,7 +235,7 @@ def test_the_first_plan_on_a_large_grid_comes_from_a_coarse_one():
     rng = np.random.default_rng(0)
     for state in rng.uniform(-1, 1, (30, 2)) * [math.pi, 7]:
         action = agent.actions[rng.integers(3)]
-        agent.update(state, -1, action, 0.0, swing(state, action), End.NONE, 1)
+        agent.update(state, action, 0.0, swing(state, action), End.NONE, 1, teaches_q=False)
     early = 0
     while agent.progress()["coverage"] is None:
         early += agent.plan()
@@ -240,9 +247,35 @@ def test_the_first_plan_on_a_large_grid_comes_from_a_coarse_one():
 @pytest.mark.parametrize("glitch", [3.0, 1e6, 1e300])
 def test_a_glitch_spoils_nothing(glitch):
     agent = taught(replace(PENDULUM, cost=None), swing, swing_cost, 200)
-    agent.update([0.1, 0.1], 0, [0], 0.001, [0.1, glitch], End.NONE, 1)
+    agent.update([0.1, 0.1], [0], 0.001, [0.1, glitch], End.NONE, 1)
     teach(agent, swing, swing_cost, 200)
     assert swings_up(agent)
+
+
+@pytest.mark.parametrize("planning", [True, False])
+@pytest.mark.parametrize("readings", [[32767.0], [32767.0] * 3])
+def test_a_wild_reading_leaves_the_value_of_a_failure_alone(planning, readings):
+    agent = taught(LINE, slide, distance, 100, Method(planning=planning))
+    before = agent.stored()["greatest_value"]
+    for start, end in itertools.pairwise([0.1, *readings, 0.1]):
+        agent.update([start], [0], LINE.h * (start + end) / 2, [end])
+    assert agent.stored()["greatest_value"] == before
+    assert agent.q.max() <= 2 * before
+
+
+def test_the_cost_of_a_state_that_truly_is_far_outside_counts():
+    agent = Agent(LINE, Method(planning=False))
+    agent.update([9.0], [-1], 9 * LINE.h, [8.98])
+    assert agent.stored()["greatest_value"] == pytest.approx(9, rel=0.02)
+
+
+def test_only_a_finished_plan_reaches_the_policy():
+    agent = taught(SETPOINT, slide, distance, 100)
+    agent.set_parameters({"goal": 0.6})
+    plans, seen = agent.stored()["plans"], {agent.q[100].tobytes()}
+    while agent.plan():
+        seen.add(agent.q[100].tobytes())
+    assert 1 < len(seen) <= 1 + agent.stored()["plans"] - plans
 
 
 def test_a_cost_that_cannot_be_evaluated_is_avoided():
@@ -271,7 +304,7 @@ def test_an_observed_cost_is_remembered_for_each_setpoint():
 def test_actions_between_the_values_teach_the_model():
     agent, rng = Agent(LINE, Method()), np.random.default_rng(0)
     for state, action in rng.uniform(-0.7, 0.7, (50, 2, 1)):
-        agent.update(state, -1, action, 0.0, slide(state, action), End.NONE, 1)
+        agent.update(state, action, 0.0, slide(state, action), End.NONE, 1, teaches_q=False)
     assert not agent.q.any()
     assert agent.progress() == {"model_error": None, "coverage": None}
     settle(agent)
@@ -289,25 +322,37 @@ def test_the_online_update_takes_over_only_when_planning_is_starved():
     planned = agent.q.copy()
     for count in range(3 * sizing.RING):
         assert count > sizing.RING or np.array_equal(agent.q, planned)
-        agent.update([0.5], 0, [0], 0.01, [0.5], End.NONE, 1)
+        agent.update([0.5], [0], 0.01, [0.5], End.NONE, 1)
     assert not np.array_equal(agent.q, planned)
 
 
 def test_the_same_calls_give_the_same_bits():
     first, second, other = (taught(PENDULUM, swing, swing_cost, 80, Method(seed=seed)) for seed in (1, 1, 2))
-    np.testing.assert_equal(first.arrays, second.arrays)
+    assert bits(first.memory) == bits(second.memory)
     assert not np.array_equal(first.q, other.q)
 
 
-def test_a_tick_changes_only_the_counters_and_unread_rows():
+@pytest.mark.parametrize("method", [Method(), Method(planning=False, refine="local")], ids=["plan", "refine"])
+def test_the_calls_that_found_no_work_can_be_left_out_as_a_replay_does(method):
+    live, again = (Agent(with_nodes(SETPOINT, 17), method) for _ in range(2))
+    for tick, x in enumerate(np.sin(np.arange(1500) / 30)):
+        for agent in (live, again):
+            agent.set_parameters({"goal": tick // 200 / 10})
+            agent.step([x], 0.01 * abs(x))
+        for _ in iter(live.plan, 0):
+            again.plan()
+        assert bits(again.memory) == bits(live.memory)
+
+
+def test_a_tick_changes_only_its_records_and_unread_rows():
     agent = taught(PENDULUM, swing, swing_cost, 50)
-    before = {name: array.copy() for name, array in agent.arrays.items()}
+    before, read = bits(agent.memory), agent.memory["ring"][:50].copy()
     agent.begin([0, 0])
     for _ in range(100):
         agent.step([0.1, 0.2], 0.3)
-    changed = {name for name in before if not np.array_equal(before[name], agent.arrays[name])}
-    assert changed == {"counters", "ring"}
-    assert np.array_equal(before["ring"][:50], agent.arrays["ring"][:50])
+    changed = {name for name in before if before[name] != agent.memory[name].tobytes()}
+    assert changed == {"records", "online", "jumps", "queue", "ring"}
+    assert np.array_equal(read, agent.memory["ring"][:50])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -328,8 +373,8 @@ def test_no_data_makes_q_unbounded_or_planning_endless(seed):
         agent.set_parameters({"p": rng.choice([0, 1, 1e9])})
         for _ in range(15):
             state = spread * rng.normal(size=dims)
-            index, successor = agent.choose(state, True), state + step * rng.normal(size=dims)
-            agent.update(state, index, agent.actions[index], price, successor, rng.choice([0, 0, 0, 1, 2]), 1)
+            action, successor = agent.choose(state, True), state + step * rng.normal(size=dims)
+            agent.update(state, action, price, successor, rng.choice([0, 0, 0, 1, 2]), 1)
         settle(agent)
         assert np.abs(agent.q).max() < 1e31
 
@@ -365,7 +410,7 @@ def test_a_state_that_wraps_is_no_short_cut():
     agent = taught(LINE, slide, distance, 600)
     before = values(agent)
     for _ in range(5):
-        agent.update([0.98], 2, [1], 0.01, [-1.2], End.NONE, 1)
-    agent.restore({name: array.copy() for name, array in agent.arrays.items()}, LINE)
+        agent.update([0.98], [1], 0.01, [-1.2], End.NONE, 1)
+    agent.restore(agent.stored(), LINE)
     teach(agent, slide, distance, 300)
     assert values(agent) == pytest.approx(before, abs=0.02)

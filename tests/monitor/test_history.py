@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from cqctl.api import Policy
 from cqctl.config.problem import problem_of
+from cqctl.learning.stored import open_policy
 from cqctl.monitor.history import CELLS, History
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
@@ -80,7 +81,7 @@ def test_a_slice_holds_the_other_axes_where_it_is_told():
     # The actions' order is 0, -1, 1. Action -1 is best where x > 0, and V = 10y + z - |x|.
     q = np.stack([10 * y + z + gain * x for gain in (0.0, -1.0, 1.0)], axis=-1)
     layout = Layout(config)
-    found = Maps(layout, Policy(problem_of(config), q), stops=5, side=30).slice(
+    found = Maps(layout, Policy(open_policy(problem_of(config), {"q": q})), stops=5, side=30).slice(
         layout.planes.index((0, 2)), [1]
     )
     value, action = unpacked(found["levels"])

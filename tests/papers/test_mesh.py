@@ -12,7 +12,7 @@ SHAPES = [(False,), (True,), (False, False), (True, False), (True, True), (False
 def coarse(periodic, capacity=3000):
     axes = [Axis(f"x{i}", -1.0, 2.0 + i, flag) for i, flag in enumerate(periodic)]
     arrays = mesh_arrays(Extent((2, 3, 2, 2)[: len(axes)], 4, capacity), 1, np.zeros)
-    return Basis.of(axes, arrays), arrays["q"][0]
+    return Basis.of(axes, arrays), arrays["q"]
 
 
 def anywhere(basis, count, rng):

@@ -31,7 +31,7 @@ def teach(agent, count, seed=0, noise=0.0):
     ):
         z = x + H * agent.actions[index, 0]
         cost = H * (abs(x) + math.exp(-H) * abs(z)) / 2 + kick
-        agent.update([x], index, agent.actions[index], cost, [z], 0, 1)
+        agent.update([x], agent.actions[index], cost, [z], 0, 1)
         assert agent.plan() * BACKUP_NS < 2 * SLICE_NS
     return agent
 
@@ -42,7 +42,7 @@ def values(agent):
 
 def once(agent, x, cost):
     """A transition that ends in a success, whose value is 0, so that its target is its cost."""
-    agent.update([x], 0, agent.actions[0], cost, [0.0], 1, 1)
+    agent.update([x], agent.actions[0], cost, [0.0], 1, 1)
 
 
 @pytest.mark.parametrize("update", ["kaczmarz", "kronecker"])
@@ -66,7 +66,7 @@ def test_the_estimate_and_the_vertices_follow_the_error():
         once(agent, x, 1 + math.tanh((x - 0.3) / 0.03))
         agent.plan()
     policy = agent.policy()
-    assert np.mean(abs(policy._greedy.basis.vertices() - 0.3) < 0.2) > 0.6
+    assert np.mean(abs(policy._policy.basis.vertices() - 0.3) < 0.2) > 0.6
     assert np.nanmax(policy.error({"x": X[abs(X - 0.3) < 0.1]})) > 100 * policy.error({"x": -0.8})
     assert math.isnan(learner(refine="local").policy().error({"x": 0.0}))
 
@@ -142,7 +142,7 @@ def test_the_daemon_runs_and_replays(tmp_path, learning):
     config = preset("oscillator", loop={"clock": "plant"}, learning=learning)
     bench = Workbench(tmp_path, merged(config, process.TOLERANT))
     process.cqctl("run", bench.config, "--steps", 5000 if "refine" in learning else 20)
-    assert "refine" not in learning or cqctl.load(bench.state)._greedy.basis.size > 25
+    assert "refine" not in learning or cqctl.load(bench.state)._policy.basis.size > 25
     process.cqctl("replay", bench.config)
 
 

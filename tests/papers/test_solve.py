@@ -5,11 +5,11 @@ import pytest
 
 import cqctl
 from cqctl.analysis.solve.diagonals import Diagonals
-from cqctl.analysis.solve.links import Links
-from cqctl.analysis.solve.sweeps import apply
+from cqctl.analysis.solve.iteration import apply
 from cqctl.config.reader import read_config
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
+from cqctl.learning.plan.transitions import Transitions
 from cqctl.learning.problem import Axis
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.state_dir import owning
@@ -113,7 +113,7 @@ def test_kronecker_learns_between_the_bounds_and_they_close_in(tmp_path):
     after, gamma = plant.step(states, learner.actions[indices], 0.2), math.exp(-1)
     costs = 0.2 * (gamma * plant.step(states, [0], 0)[:, 3] + (1 - 2 * gamma) * after[:, 3])
     for state, index, cost, successor in zip(states, indices, costs, after[:, :2], strict=True):
-        learner.update(state, index, learner.actions[index], cost, successor, 0, 1)
+        learner.update(state, learner.actions[index], cost, successor, 0, 1)
     assert np.mean((bounds["lower"] <= learner.q) & (learner.q <= bounds["upper"])) > 0.99
 
 
@@ -137,7 +137,7 @@ def test_the_learnt_model_is_solved_and_kept(tmp_path, cost):
     assert bench("solve", "--bounds")["source"] == "model"
     x = np.linspace(-0.8, 0.8, 17)
     assert cqctl.load(bench.state).value({"x": x}) == pytest.approx(abs(x) + np.expm1(-abs(x)), abs=0.01)
-    assert load_checkpoint(bench.state).arrays["samples"] == pytest.approx(before["samples"], nan_ok=True)
+    assert load_checkpoint(bench.state).arrays["samples"].tobytes() == before["samples"].tobytes()
 
 
 @pytest.mark.parametrize("mass", [1.0, 1.15])
@@ -165,13 +165,13 @@ def test_other_diagonals_leave_each_successor_where_it_was():
     basis = Basis(make_grid(axes, (5, 6, 4)))
     corners, weights = basis.simplices(rng.uniform(-2, 7, (basis.size, 2, 3, 3)) * [0.3, 1, 0.2])
     weights *= rng.choice([0, 0.3], (basis.size, 2, 3, 1))
-    links = Links(corners.reshape(-1, 2, 12), weights.reshape(-1, 2, 12), np.zeros((basis.size, 2)))
+    moves = Transitions(corners.reshape(-1, 2, 12), weights.reshape(-1, 2, 12), np.zeros((basis.size, 2, 1)))
     x, angle, y = basis.vertices().T
     separable = 1 + x**2 + np.sin(angle) + 5 * y  # so every diagonal interpolates it alike
-    before = corners.copy(), apply(links, separable)
-    Diagonals(basis.grid, links).suit(rng.random(basis.size))
+    before = corners.copy(), apply(moves, separable)
+    Diagonals(basis.grid, moves).suit(rng.random(basis.size))
     assert (corners != before[0]).mean() > 0.3
-    assert apply(links, separable) == pytest.approx(before[1])
+    assert apply(moves, separable) == pytest.approx(before[1])
 
 
 def test_a_solved_cart_pole_is_balanced_as_a_planned_one_is(tmp_path):
@@ -186,7 +186,7 @@ def test_ifapp_does_not_overwrite_a_solution_with_its_first_sample(tmp_path):
     bench("solve")
     learner = cqctl.Learner(bench.config, bench.state)
     before = learner.q[8, 8, 0]
-    learner.update([0.0, 0.0], 0, learner.actions[0], 0.0, [0.0, 0.0], 1, 1)
+    learner.update([0.0, 0.0], learner.actions[0], 0.0, [0.0, 0.0], 1, 1)
     assert 0.9 * before < learner.q[8, 8, 0] < before
 
 

@@ -138,13 +138,13 @@ def test_another_driver_may_name_and_scale_its_fields_in_its_own_way(tmp_path):
 
 
 def save_generation(folder, conditions, number):
-    save_checkpoint(folder, conditions, {"q": np.full(20_000, number), "counters": np.array([number])})
+    save_checkpoint(folder, conditions, {"q": np.full(20_000, number), "updates": np.array(number)})
 
 
 def loaded_generation(folder):
     arrays = load_checkpoint(folder).arrays
-    assert (arrays["q"] == arrays["counters"][0]).all()
-    return arrays["counters"][0]
+    assert (arrays["q"] == arrays["updates"]).all()
+    return int(arrays["updates"])
 
 
 def test_200_kills_at_random_moments_each_leave_a_whole_checkpoint(tmp_path):

@@ -39,7 +39,7 @@ class Workbench:
         agent = Learner(self.config)
         agent.q[...] = make_q(agent)
         self.state.mkdir(exist_ok=True)
-        save_checkpoint(self.state, conditions_of(config, problem_of(config)), agent.arrays)
+        save_checkpoint(self.state, conditions_of(config, problem_of(config)), agent.stored())
         return self
 
     def files(self):

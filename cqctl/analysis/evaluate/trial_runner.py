@@ -89,7 +89,7 @@ class TrialRunner(Controller):
         self._is_terminated = False
         # Ticks at which the next trial may begin, and at which the episode is cut short.
         self._start_at, self._end_at = (0.0, math.inf) if is_at_start else (math.inf, 0.0)
-        agent.q[...] = first.q
+        agent.live_policy.adopt(first.policy)
 
     def may_plan(self) -> bool:
         """Each operating point's Q was planned beforehand, and none may reach the rig's checkpoint."""
@@ -171,7 +171,7 @@ class TrialRunner(Controller):
         self._start_at, self._end_at = self._tick + rest, math.inf
         if point.parameters != self.parameters:
             self.set_parameters(point.parameters)
-            self.agent.q[...] = point.q
+            self.agent.live_policy.adopt(point.policy)
 
 
 def simulate_trials(

@@ -8,7 +8,7 @@ from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.messages import suggestion
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
-from cqctl.learning.arrays import Floats
+from cqctl.learning.policy.greedy import Policy
 from cqctl.storage.checkpoint import Checkpoint
 
 HORIZONS = 5  # of 1/rho each, in a trial by default
@@ -16,7 +16,7 @@ HORIZONS = 5  # of 1/rho each, in a trial by default
 
 class OperatingPoint(NamedTuple):
     parameters: Mapping[str, float]
-    q: Floats
+    policy: Policy
 
 
 class Trial(NamedTuple):
@@ -60,5 +60,5 @@ def operating_points(
     for values in itertools.product(*sets.values()):
         changed = {**parameters, **dict(zip(sets, values, strict=True))}
         agent = replanned(config, checkpoint, changed) or restored(config, checkpoint, changed)
-        points.append(OperatingPoint(changed, agent.q))
+        points.append(OperatingPoint(changed, agent.live_policy))
     return points

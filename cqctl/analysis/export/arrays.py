@@ -4,15 +4,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from cqctl.learning.arrays import Arrays, Floats
-from cqctl.learning.grid.basis import Basis
-from cqctl.learning.policy.greedy import action_table
-from cqctl.learning.problem import Problem
+from cqctl.learning.arrays import Floats
+from cqctl.learning.policy.greedy import Policy
 
 
-def write_npz(problem: Problem, q: Floats, learnt: Arrays, file: BinaryIO) -> None:
+def write_npz(policy: Policy, q: Floats, file: BinaryIO) -> None:
     """`q` is a regular table. If it stands for a refined grid, that grid's own values go beside it."""
-    axes, actions = problem.axes, action_table(problem)
+    problem, axes, actions, basis = policy.problem, policy.problem.axes, policy.actions, policy.basis
     arrays: dict[str, Any] = {
         "q": q,
         "value": q.min(axis=-1),
@@ -29,7 +27,6 @@ def write_npz(problem: Problem, q: Floats, learnt: Arrays, file: BinaryIO) -> No
     }
     for axis, count in zip(axes, q.shape, strict=False):
         arrays[f"nodes_{axis.name}"] = np.linspace(axis.low, axis.high, count, endpoint=not axis.periodic)
-    if "mesh" in learnt:
-        basis = Basis.of(axes, learnt)
-        arrays |= {"mesh_vertices": basis.vertices(), "mesh_q": learnt["q"][0, : basis.size]}
+    if basis.mesh:
+        arrays |= {"mesh_vertices": basis.vertices(), "mesh_q": policy.q[: basis.size]}
     np.savez(file, allow_pickle=False, **arrays)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cqctl.learning import sizing
-from cqctl.learning.arrays import Arrays, Integers
-from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, coordinates, open_mesh
+from cqctl.learning.arrays import Integers
+from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, Mesh, coordinates
 from cqctl.learning.problem import Problem
 
 MOST_KEY = 2**30  # C adds two keys in 32 bits
@@ -13,8 +13,7 @@ MOST_KEY = 2**30  # C adds two keys in 32 bits
 class SortedMesh:
     """Vertices in the order of their keys. One on a periodic seam is there twice, so C need not wrap."""
 
-    def __init__(self, problem: Problem, arrays: Arrays) -> None:
-        _, mesh = open_mesh(problem.axes, arrays)
+    def __init__(self, problem: Problem, mesh: Mesh) -> None:
         walk, dims = mesh.walk[0], len(problem.axes)
         keys, rows = mesh.keys[: mesh.header[COUNT]], np.arange(mesh.header[COUNT])
         for index, axis in enumerate(problem.axes):

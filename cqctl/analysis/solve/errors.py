@@ -5,26 +5,28 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.analysis.solve.links import Linker, Links
-from cqctl.analysis.solve.sweeps import Boxes, apply, gauss_seidel
+from cqctl.analysis.solve.bellman import Bellman
+from cqctl.analysis.solve.iteration import Boxes, apply, gauss_seidel
 from cqctl.learning.arrays import Floats
 from cqctl.learning.grid.basis import Basis
+from cqctl.learning.plan.transitions import Transitions
 from cqctl.learning.problem import Problem
 
 TRAFFIC_STEPS = 60
 MOST_WITH_SIDES = 3  # states; above that, a box has only its centre and its corners
 
 
-def bounds(linker: Linker, basis: Basis, start: Floats, tolerance: float) -> list[Floats]:
+def bounds(bellman: Bellman, basis: Basis, start: Floats, tolerance: float) -> list[Floats]:
     """The lower Q, the solution and the upper Q. Kronecker's updates stay between, wherever samples fall.
 
     (31) and (32), but for each action, since online each action has a sample point of its own.
     """
-    points, boxes = _box_points(linker.problem, basis)
-    links = linker.link(basis, points)
-    lower, middle, upper = (
-        gauss_seidel(links, linker.gamma, start, tolerance, side)
-        for side in (Boxes(boxes, False), None, Boxes(boxes, True))
+    points, boxes = _box_points(bellman.problem, basis)
+    moves = bellman.transitions(basis, points)
+    own = Transitions._make(array[: basis.size].copy() for array in moves)
+    middle, lower, upper = (
+        gauss_seidel(own, bellman.gamma, start, tolerance, side)
+        for side in (None, Boxes(moves, boxes, False), Boxes(moves, boxes, True))
     )
     # Outwards by what the sweeps leave undone.
     return [lower.q - lower.error - middle.error, middle.q, upper.q + upper.error + middle.error]
@@ -39,7 +41,7 @@ def _box_points(problem: Problem, basis: Basis) -> tuple[Floats, NDArray[np.uint
         edges = edges if axis.periodic else np.append(edges[:-1], [axis.high, axis.low])
         choices.append([(nodes, [own]), (edges, [own, (own - 1) % len(edges)])])
     lattices = list(itertools.product(*choices))
-    points, columns = [basis.vertices()], []
+    points, columns = [basis.vertices()], [np.arange(basis.size, dtype=np.uint32)]
     for lattice in lattices[1:] if basis.dims <= MOST_WITH_SIDES else lattices[-1:]:
         positions, places = zip(*lattice, strict=True)
         grid, first = np.stack(np.meshgrid(*positions, indexing="ij"), axis=-1), sum(map(len, points))
@@ -49,16 +51,16 @@ def _box_points(problem: Problem, basis: Basis) -> tuple[Floats, NDArray[np.uint
     return np.concatenate(points), np.stack(columns, axis=1)
 
 
-def residuals(linker: Linker, basis: Basis, values: Floats, points: Floats) -> Floats:
+def residuals(bellman: Bellman, basis: Basis, values: Floats, points: Floats) -> Floats:
     """η = |T_h V - V|. V's greatest error is between sup η/(1 + γ) and sup η/(1 - γ) (Grüne)."""
-    targets = apply(linker.link(basis, points), values).min(axis=1)
+    targets = apply(bellman.transitions(basis, points), values).min(axis=1)
     return np.asarray(abs(targets - basis.interpolate(values, points)))
 
 
-def traffic(links: Links, basis: Basis, q: Floats) -> Floats:
+def traffic(moves: Transitions, basis: Basis, q: Floats) -> Floats:
     """How densely greedy paths from everywhere pass each vertex: how far an error there spreads."""
     chosen = np.arange(basis.size), q.argmin(axis=1)
-    corners, weights = links.corners[chosen].ravel(), links.weights[chosen]
+    corners, weights = moves.corners[chosen].ravel(), moves.weights[chosen]
     passing = volume = 0.5 ** basis.cells(basis.vertices())[2]
     for _ in range(TRAFFIC_STEPS):
         passing = volume + np.bincount(corners, (weights * passing[:, None]).ravel(), basis.size)

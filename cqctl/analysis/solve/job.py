@@ -10,8 +10,8 @@ import numpy as np
 
 from cqctl.analysis.learnt import supersede
 from cqctl.analysis.solve import errors
-from cqctl.analysis.solve.handover import adopt, seed_model
-from cqctl.analysis.solve.links import Dynamics, Linker
+from cqctl.analysis.solve.bellman import Bellman, Dynamics
+from cqctl.analysis.solve.handover import as_planned, simulated_samples
 from cqctl.analysis.solve.modelled import Modelled
 from cqctl.analysis.solve.simulated import Plant, Simulated
 from cqctl.analysis.solve.solver import Solver
@@ -19,12 +19,11 @@ from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
 from cqctl.learning import sizing
-from cqctl.learning.agent import make_arrays
 from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.carry import carry_over
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
-from cqctl.learning.policy.greedy import action_table
+from cqctl.learning.memory import make_memory
 from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
@@ -56,21 +55,20 @@ class Job:
         )
         if learning.refine == "uniform":  # it ends on the regular grid, so that is solved at once
             learning = replace(learning, refine="off")
-        arrays = make_arrays(problem, learning, np.zeros)
+        memory = make_memory(problem, learning)
         dynamics, starts = (
-            self._simulated(self.plant, problem) if self.plant else self._modelled(problem, old, arrays)
+            self._simulated(self.plant, problem) if self.plant else self._modelled(problem, old, memory)
         )
-        basis, linker = Basis.of(problem.axes, arrays), Linker(problem, dynamics, self.samples)
-        solver, reached = Solver(linker, self.method, self.tolerance, learning.seed), None
+        basis, bellman = Basis.of(problem.axes, memory), Bellman(problem, dynamics, self.samples)
+        solver, reached = Solver(bellman, self.method, self.tolerance, learning.seed), None
         if basis.mesh:
-            solution = solver.solve_locally(basis, arrays["q"][0])
+            solution = solver.solve_locally(basis, memory["q"])
         elif self.method == "trajectories":
             solution, reached = solver.solve_from(basis, starts)
         else:
             solution = solver.solve_as_planned(basis) if learning.planning else solver.solve(basis)
         if solution.error > solver.allowed:
             log.warning("The sweeps ended short of the tolerance. A greater loop.hold needs fewer of them.")
-        adopt(linker, learning, solution.q, arrays)
         values = solution.values()
         result = {
             "source": "plant" if self.plant else "model",
@@ -81,13 +79,13 @@ class Job:
             "backups": solution.backups,
             "error": solution.error,
             "grid_error": solver.grid_error(basis, values, reached),
-            "bounds": _bounds(solver, basis, values, arrays["q"].shape, folder / BOUNDS)
+            "bounds": _bounds(solver, basis, values, memory["q"].shape, folder / BOUNDS)
             if self.bounds
             else None,
         }
-        if self.plant:
-            seed_model(linker, basis, arrays, learning.seed)
-        kept = supersede(folder, old, conditions_of(config, problem), arrays)
+        samples = simulated_samples(bellman, learning.seed) if self.plant else {}
+        stored = as_planned(bellman, learning, solution.q, memory) | samples
+        kept = supersede(folder, old, conditions_of(config, problem), stored)
         return result | {"state_dir": str(folder), "kept": kept}
 
     def _simulated(self, plant: Plant, problem: Problem) -> tuple[Dynamics, Floats]:
@@ -96,30 +94,30 @@ class Job:
         shares = np.random.default_rng(self.config.loop.seed).random((STARTS, len(low)))
         return dynamics, dynamics.states(low + (high - low) * shares)
 
-    def _modelled(self, problem: Problem, old: Checkpoint | None, arrays: Arrays) -> tuple[Dynamics, Floats]:
-        """The dynamics, and states that the rig has been in. `arrays` gets all that was learnt."""
+    def _modelled(self, problem: Problem, old: Checkpoint | None, memory: Arrays) -> tuple[Dynamics, Floats]:
+        """The dynamics, and states that the rig has been in. `memory` gets all that was learnt."""
         if old is None:
             raise CqctlError(
                 "nothing is learnt yet, so there is no model to solve. `cqctl run` or `train` learns one."
             )
         refuse_conflicts(old.conditions, conditions_of(self.config, problem), old.path)
-        carry_over(old.arrays, old.conditions.problem, arrays, problem)
-        regular = Basis(make_grid(problem.axes, sizing.nodes(problem, method_of(self.config))))
-        dynamics = Modelled(problem, regular, arrays)
+        carry_over(old.arrays, old.conditions.problem, memory, problem)
+        grid = make_grid(problem.axes, sizing.nodes(problem, method_of(self.config)))
+        dynamics = Modelled(problem, grid, memory)
         return dynamics, dynamics.visited
 
 
 def _bounds(
     solver: Solver, basis: Basis, start: Floats, shape: tuple[int, ...], file: Path
 ) -> dict[str, Any]:
-    lower, q, upper = errors.bounds(solver.linker, basis, start, solver.allowed)
+    lower, q, upper = errors.bounds(solver.bellman, basis, start, solver.allowed)
     tables = {"lower": lower, "q": q, "upper": upper}
     with replacing(file) as output:
         np.savez(
             output,
             allow_pickle=False,
             vertices=basis.vertices().reshape(*shape[:-1], -1),
-            actions=action_table(solver.linker.problem),
+            actions=np.array(solver.bellman.problem.choices),
             **{name: values.reshape(shape) for name, values in tables.items()},
         )
     width = upper.min(axis=1) - lower.min(axis=1)

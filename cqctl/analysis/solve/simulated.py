@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cqctl.analysis.solve.links import Outcome
+from cqctl.analysis.solve.bellman import Outcome
 from cqctl.config.names import Names
 from cqctl.config.problem import FAILURES
 from cqctl.config.schema import Config
@@ -17,7 +17,6 @@ from cqctl.errors import ConfigError
 from cqctl.jit import kernel
 from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.discount import cost_weights
-from cqctl.learning.policy.greedy import action_table
 from cqctl.learning.problem import Problem
 
 Slots = NDArray[np.int64]
@@ -80,7 +79,7 @@ class Simulated:
             np.array([getattr(names.signal(name), key) for name in config.state])
             for key in ("scale", "offset")
         )
-        chosen = dict(zip(problem.actions, action_table(problem).T, strict=True))
+        chosen = dict(zip(problem.actions, np.array(problem.choices).T, strict=True))
         self._actions = np.stack(np.broadcast_arrays(*({**plant.safe, **chosen}.values())), axis=-1)
         self._inputs = [*(f"field.{field}" for field in plant.fields), *plant.safe]
         self._cost_reads_action = self._signals._cost_reads_action

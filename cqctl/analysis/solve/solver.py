@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cqctl.analysis.solve import errors, sweeps
+from cqctl.analysis.solve import errors, iteration
+from cqctl.analysis.solve.bellman import Bellman
 from cqctl.analysis.solve.diagonals import Diagonals
-from cqctl.analysis.solve.links import Linker, Links
-from cqctl.analysis.solve.sweeps import Solution
+from cqctl.analysis.solve.iteration import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
 from cqctl.learning.arrays import Floats
 from cqctl.learning.grid.basis import Basis
+from cqctl.learning.plan.transitions import Transitions
 from cqctl.learning.problem import Problem
+from cqctl.learning.value_range import hull
 
 ROUGH = 1e-3  # the tolerance while the grid or its diagonals still change
 RECUTS = 2  # times that the diagonals are chosen
@@ -20,47 +22,50 @@ PROBES = 2000  # points at which the grid's error is estimated
 
 
 class Solver(NamedTuple):
-    linker: Linker
+    bellman: Bellman
     method: str = "gauss-seidel"
     tolerance: float = 1e-6  # as a share of the range that values can have
     seed: int = 0
 
     @property
     def allowed(self) -> float:
-        """The tolerance in units of cost, once the plant has been linked."""
-        low, high = self.linker.hull
+        """The tolerance in units of cost, once the plant has been stepped."""
+        low, high = hull(self.bellman.value_range)
         return self.tolerance * (high - low)
 
     def solve(self, basis: Basis) -> Solution:
-        return self.converge(self.linker.link(basis, basis.vertices()))
+        return self.converge(self.bellman.transitions(basis, basis.vertices()))
 
     def solve_as_planned(self, basis: Basis) -> Solution:
         """With each cell cut along the diagonal that suits V, as the planner cuts it."""
-        links, start, backups = self.linker.link(basis, basis.vertices()), None, 0
-        diagonals = Diagonals(basis.grid, links)
+        moves, start, backups = self.bellman.transitions(basis, basis.vertices()), None, 0
+        diagonals = Diagonals(basis.grid, moves)
         for _ in range(RECUTS if basis.dims > 1 else 0):
-            rough = self._rough.converge(links, start)
+            rough = self._rough.converge(moves, start)
             start, backups = rough.values(), backups + rough.backups
             diagonals.suit(start)
-        solution = self.converge(links, start)
+        solution = self.converge(moves, start)
         return solution._replace(backups=backups + solution.backups)
 
     @property
     def _rough(self) -> "Solver":
         return self._replace(tolerance=max(self.tolerance, ROUGH))
 
-    def converge(self, links: Links, start: Floats | None = None) -> Solution:
+    def converge(self, moves: Transitions, start: Floats | None = None) -> Solution:
         # From above, every sweep lowers V, so those with fixed actions do no harm.
-        start = np.full(len(links.costs), self.linker.hull[1]) if start is None else start
-        sweep = sweeps.jacobi if self.method == "jacobi" else sweeps.gauss_seidel
-        return sweep(links, self.linker.gamma, start, self.allowed)
+        start = np.full(len(moves.costs), hull(self.bellman.value_range)[1]) if start is None else start
+        sweep = iteration.jacobi if self.method == "jacobi" else iteration.gauss_seidel
+        return sweep(moves, self.bellman.gamma, start, self.allowed)
 
     def solve_from(self, basis: Basis, starts: Floats) -> tuple[Solution, Floats]:
         """Along trajectories. Also returns the points where the solution holds."""
-        vertices, linker = basis.vertices(), self.linker
-        links, first = linker.link(basis, vertices), np.unique(basis.simplices(starts)[0]).astype(np.int64)
+        vertices, bellman = basis.vertices(), self.bellman
+        moves, first = (
+            bellman.transitions(basis, vertices),
+            np.unique(basis.simplices(starts)[0]).astype(np.int64),
+        )
         solution, reached = along_trajectories(
-            links, linker.gamma, linker.hull[0], self.allowed, first, self.seed
+            moves, bellman.gamma, hull(bellman.value_range)[0], self.allowed, first, self.seed
         )
         return solution, vertices[reached]
 
@@ -70,26 +75,26 @@ class Solver(NamedTuple):
         def harm(values: Floats, traffic: Floats, points: Floats) -> Floats:
             # The root: crowded paths part again once the policy improves.
             crowding = basis.interpolate(traffic, points) ** 0.5
-            return errors.residuals(self.linker, basis, values, points) * crowding
+            return errors.residuals(self.bellman, basis, values, points) * crowding
 
         start = None
         while True:
-            links = self.linker.link(basis, basis.vertices())
-            rough = self._rough.converge(links, start)
-            q[: basis.size], traffic = rough.q, errors.traffic(links, basis, rough.q)
+            moves = self.bellman.transitions(basis, basis.vertices())
+            rough = self._rough.converge(moves, start)
+            q[: basis.size], traffic = rough.q, errors.traffic(moves, basis, rough.q)
             if not basis.bisect(q, functools.partial(harm, rough.values(), traffic), len(q)):
-                return self.converge(links)
+                return self.converge(moves)
             start = q[: basis.size].min(axis=1)
 
     def grid_error(self, basis: Basis, values: Floats, near: Floats | None = None) -> dict[str, float]:
         """Estimates of V's error against the plant's own V_h, everywhere or `near` some vertices."""
-        rng, gamma = np.random.default_rng(self.seed), self.linker.gamma
+        rng, gamma = np.random.default_rng(self.seed), self.bellman.gamma
         if near is None:
-            points = anywhere(self.linker.problem, PROBES, rng)
+            points = anywhere(self.bellman.problem, PROBES, rng)
         else:
             points = rng.choice(near, PROBES)
             points += rng.uniform(-0.5, 0.5, points.shape) / basis.grid["density"][0, : basis.dims]
-        residuals = errors.residuals(self.linker, basis, values, points)
+        residuals = errors.residuals(self.bellman, basis, values, points)
         return {
             "typical": float(residuals.mean()) / (1 - gamma),
             "worst_at_least": float(residuals.max()) / (1 + gamma),

@@ -54,11 +54,9 @@ def learning_curve(job: Job) -> Curve:
 
 
 def _score(config: Config, agent: Agent, driver: Driver[Any], trials: int) -> tuple[float, int, int]:
-    point = OperatingPoint(config.parameters, agent.q)
+    point = OperatingPoint(config.parameters, agent.live_policy)
     schedule = Schedule([Trial(pair, True, point) for pair in range(trials)], trial_ticks(config, None))
-    counters = agent.arrays["counters"].copy()
     scores = simulate_trials(config, agent, driver, schedule)
-    agent.arrays["counters"][:] = counters  # a trial's end cancels the jump that learning was in
     successes, failures = (int((scores["end"] == end).sum()) for end in (End.SUCCESS, End.FAILURE))
     return float(mean_costs(scores, schedule.ticks).mean()), successes, failures
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Floats
-from cqctl.learning.counters import COUNTERS
-from cqctl.learning.data.samples import FAILURE, SUCCESS
+from cqctl.learning.data.samples import FAILURE, SERIAL, SUCCESS
 from cqctl.learning.problem import Method
+from cqctl.learning.sizing import RING
 
 ALL_OF = 5000  # samples; after these, the nth is kept with a chance of ALL_OF / n
 BOXES = 2000  # boxes of states and actions, about
@@ -22,39 +22,35 @@ SLOTS = 65521  # that the boxes are hashed into
 
 class Subsampler:
     def __init__(self, agent: Agent, method: Method) -> None:
-        self._agent, self._ring = agent, agent.arrays["ring"]
+        self._agent, self._queue = agent, agent.queue
         self._has_model = method.planning
-        self._counters = agent.arrays["counters"].view(COUNTERS)[0]
-        self.batch = len(self._ring) // 4  # ticks that may pass between two calls of `thin`
+        self.batch = RING // 4  # ticks that may pass between two calls of `thin`
         spans = [*(axis.high - axis.low for axis in agent.problem.axes), *np.ptp(agent.actions, axis=0)]
         self._density = max(2.0, BOXES ** (1 / len(spans))) / np.where(spans, spans, 1.0)
         self._random = np.random.default_rng(method.seed)
         self._salt = self._random.integers(1, SLOTS, len(spans) + 2)
         self._visits = np.zeros(SLOTS, np.int64)
-        self._first = self._thinned = int(self._counters["head"])
+        self._first = self._thinned = agent.queue.written
 
     def thin(self) -> None:
-        counters, ring = self._counters, self._ring
-        head = int(counters["head"])
-        serials = np.arange(counters["tail"], head)
-        rows, is_kept = ring[serials % len(ring)], serials < self._thinned
-        is_kept[~is_kept] = self._choose(rows[~is_kept], serials[~is_kept])
-        counters["tail"], self._thinned = head - is_kept.sum(), head
-        ring[np.arange(counters["tail"], head) % len(ring)] = rows[is_kept]
-        if head - counters["tail"] > len(ring) // 2:
+        rows = self._queue.waiting()
+        is_kept = rows[:, SERIAL] < self._thinned
+        is_kept[~is_kept], self._thinned = self._choose(rows[~is_kept]), self._queue.written
+        self._queue.replace(rows[is_kept])
+        if len(self._queue) > RING // 2:
             self.drain()
         while not self._has_model and self._agent.plan():  # then the work between ticks is refining the grid
             pass
 
     def drain(self) -> None:
-        while self._counters["tail"] < self._counters["head"] and self._agent.plan():
+        while self._queue and self._agent.plan():
             pass
 
-    def _choose(self, rows: Floats, serials: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def _choose(self, rows: Floats) -> NDArray[np.bool_]:
         boxes = np.floor(rows[:, : len(self._density)] * self._density) % SLOTS
         keys = np.column_stack([boxes, rows[:, SUCCESS], rows[:, FAILURE]]) @ self._salt % SLOTS
         slots, firsts = np.unique(keys.astype(np.int64), return_index=True)
-        is_kept = self._random.random(len(rows)) * (serials - self._first) < ALL_OF
+        is_kept = self._random.random(len(rows)) * (rows[:, SERIAL] - self._first) < ALL_OF
         is_kept[firsts] |= self._visits[slots] < FIRST_VISITS
         self._visits[slots] += 1
         return np.asarray(is_kept)

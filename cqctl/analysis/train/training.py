@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cqctl.analysis.converge import converge
 from cqctl.analysis.learnt import supersede
 from cqctl.analysis.offline import make_agent
 from cqctl.analysis.train.columns import Wanted
@@ -46,7 +45,7 @@ class Training:
                     hint = "With --fresh, only the logs count, and that checkpoint is kept."
                     raise ConfigError(f"{error}\n{hint}") from None
             report = self._learn(agent, paths)
-            kept = supersede(folder, checkpoint, conditions, agent.arrays)
+            kept = supersede(folder, checkpoint, conditions, agent.stored())
         return report | {"updates": agent.updates, "kept": kept}
 
     def _learn(self, agent: Agent, paths: Sequence[Path]) -> dict[str, Any]:
@@ -70,7 +69,7 @@ class Training:
             raise CqctlError("\n".join(lines))
         self.is_planning = True
         subsampler.drain()
-        change = converge(agent) if self._config.learning.planning else None
+        change = agent.converge() if self._config.learning.planning else None
         return {
             "rows": counts.read,
             "used": counts.used,

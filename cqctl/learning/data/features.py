@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from cqctl.jit import kernel
-from cqctl.learning.arrays import Boxed, Floats
+from cqctl.jit import inlined, kernel
+from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.data.samples import Layout
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import FEATURES
@@ -17,7 +17,7 @@ FARTHEST = 30.0  # a wild sample must not overflow the covariance
 
 def make_features(problem: Problem) -> Boxed:
     """A periodic axis is a point on a circle. The regime and parameters are scaled at each fit."""
-    layout, rows = Layout.of(problem), []
+    layout, rows = Layout(problem), []
     for column, axis in enumerate(problem.axes):
         middle, span = (axis.low + axis.high) / 2, axis.high - axis.low
         if axis.periodic:
@@ -37,6 +37,17 @@ def make_features(problem: Problem) -> Boxed:
     return np.array([*((*row, -1) for row in rows), *copies][:FEATURES], FEATURE)
 
 
+def feature_names(problem: Problem) -> list[str]:
+    """Such as `cos state.angle` or `former action.u`, by which what was learnt of a feature is stored."""
+    inputs = [f"state.{axis.name}" for axis in problem.axes] + [f"action.{name}" for name in problem.actions]
+    inputs += [*(f"parameters.{name}" for name in problem.parameters), "regime"]
+    names: list[str] = []
+    for column, shape, _, _, original in make_features(problem).tolist():
+        prefix = ("", "cos ", "sin ", "former ")[shape]
+        names.append(prefix + (names[original] if shape == FORMER else inputs[column]))
+    return names
+
+
 @kernel
 def embed(features: Boxed, inputs: Floats, out: Floats) -> None:
     for i in range(len(features)):
@@ -48,6 +59,15 @@ def embed(features: Boxed, inputs: Floats, out: Floats) -> None:
             out[i] = min(max(x, -FARTHEST), FARTHEST)
         else:
             out[i] = math.cos(x) if feature.shape == COSINE else math.sin(x)
+
+
+@inlined
+def feature_slope(feature: Record, inputs: Floats) -> float:
+    """The derivative of a feature of the state or the action."""
+    x = (inputs[feature.column] - feature.centre) * feature.gain
+    if feature.shape == STRAIGHT:
+        return float(feature.gain * (abs(x) < FARTHEST))
+    return float(feature.gain * (-math.sin(x) if feature.shape == COSINE else math.cos(x)))
 
 
 @kernel

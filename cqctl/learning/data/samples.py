@@ -5,10 +5,14 @@ displacement at their mean state and action. So every row samples the same one-d
 noise cancels within it, and no longer correlates with the state as it does in a single short step.
 """
 
-from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cqctl.jit import inlined
-from cqctl.learning.arrays import Floats, Record
+from cqctl.learning.algebra import assign, copy
+from cqctl.learning.arrays import Arrays, Floats, Record
 from cqctl.learning.grid.regular import difference
 from cqctl.learning.problem import End, Problem
 
@@ -18,38 +22,78 @@ REACH = 0.04  # of an axis's range: how far a row, or a planned step of several 
 COST, SUCCESS, FAILURE, COUNT, SERIAL = range(-5, 0)
 
 
-@dataclass(frozen=True)
+QUEUE = np.dtype(
+    [
+        ("stride", "i8"),  # most transitions a sample; 0 without planning
+        ("head", "i8"),  # rows written
+        ("tail", "i8"),  # rows read
+        ("window", "i8"),  # transitions averaged so far in the row at `head`
+        ("overflow", "i8"),  # transitions in a row that found the ring full
+        ("has_rates", "i8"),  # 1 if the costs are rates at the successor, 0 if means over the interval
+    ]
+)
+
+
 class Layout:
-    """A row: state, action, parameters, regime; displacement, g/ρ, success, failure; count, serial."""
+    """A row holds the model's inputs, then its outputs, then the count and the serial."""
 
-    dims: int
-    parameters: int  # the first one's column
-    regime: int
-    observed: int  # outputs that every sample teaches: the displacement, and a cost with no expression
+    def __init__(self, problem: Problem) -> None:
+        self.dims = dims = len(problem.axes)
+        self.parameters = dims + len(problem.actions)  # the first one's column
+        self.regime = self.parameters + len(problem.parameters)
+        self.inputs, self.outputs = self.regime + 1, dims + 3
+        self.width = self.inputs + self.outputs + 2
+        self.observed = dims + (problem.cost is None)  # outputs that every sample teaches
+        sizes = {"state": dims, "action": len(problem.actions), "parameters": len(problem.parameters)}
+        shapes = {name: (size,) for name, size in sizes.items()} | {"displacement": (dims,)}
+        names = (*sizes, "regime", "displacement", "cost", "success", "failure", "count", "serial")
+        self._dtype = np.dtype([(name, "f8", shapes.get(name, ())) for name in names])
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Layout":
-        dims = len(problem.axes)
-        first = dims + len(problem.actions)
-        return cls(dims, first, first + len(problem.parameters), dims + (problem.cost is None))
+    def named(self, rows: Floats) -> NDArray[Any]:
+        """The same memory, with its columns by name."""
+        return rows.view(self._dtype)[..., 0]
+
+
+class Queue:
+    """The ring from its reader's side."""
+
+    def __init__(self, memory: Arrays) -> None:
+        self._queue, self._ring = memory["queue"][0], memory["ring"]
+
+    def __len__(self) -> int:
+        return int(self._queue["head"] - self._queue["tail"])
 
     @property
-    def inputs(self) -> int:
-        return self.regime + 1
+    def written(self) -> int:
+        return int(self._queue["head"])
 
     @property
-    def outputs(self) -> int:
-        return self.dims + 3
+    def has_rates(self) -> bool:
+        return bool(self._queue["has_rates"])
 
-    @property
-    def width(self) -> int:
-        return self.inputs + self.outputs + 2
+    def first(self) -> Floats:
+        return self._ring[self._queue["tail"] % len(self._ring)]  # type: ignore[no-any-return]
+
+    def pop(self) -> None:
+        self._queue["tail"] += 1
+
+    def drop_open_row(self) -> None:
+        self._queue["window"] = 0
+
+    def waiting(self) -> Floats:
+        return self._ring.take(np.arange(self._queue["tail"], self.written) % len(self._ring), axis=0)
+
+    def replace(self, rows: Floats) -> None:
+        """Let these wait in place of those that do."""
+        self._queue["head"] = max(self.written, len(rows))
+        self._queue["tail"] = self.written - len(rows)
+        self._ring[np.arange(self._queue["tail"], self.written) % len(self._ring)] = rows
 
 
 @inlined
-def _publish(counters: Record) -> None:
-    counters.window = 0
-    counters.head += 1
+def _publish(queue: Record) -> None:
+    queue.window = 0
+    queue.head += 1
 
 
 @inlined
@@ -62,60 +106,42 @@ def _beyond_reach(grid: Record, row: Floats, state: Floats) -> bool:
 
 
 @inlined
-def _astray(grid: Record, state: Floats, successor: Floats) -> bool:
-    """A whole range outside the grid, or across it in one decision, is a glitch or a counter that wrapped."""
+def strays(grid: Record, state: Floats, successor: Floats) -> tuple[bool, bool]:
+    """Whether a transition is a whole range outside the grid, and whether it leaps across a whole range."""
+    is_far = leaps = False
     for axis in range(grid.dims):
         span = grid.span[axis]
-        middle = grid.low[axis] + span / 2
-        start, end = (
-            difference(grid, axis, state[axis], middle),
-            difference(grid, axis, successor[axis], middle),
-        )
-        if max(abs(start), abs(end)) > 1.5 * span or abs(end - start) > span:
-            return True
-    return False
+        start = difference(grid, axis, state[axis], grid.low[axis] + span / 2)
+        end = difference(grid, axis, successor[axis], grid.low[axis] + span / 2)
+        is_far, leaps = is_far | (max(abs(start), abs(end)) > 1.5 * span), leaps | (abs(end - start) > span)
+    return is_far, leaps
 
 
 @inlined
 def record(
-    grid: Record,
-    counters: Record,
-    ring: Floats,
-    stride: int,
-    inputs: Floats,
-    successor: Floats,
-    stretch: float,
-    cost: float,
-    end: int,
+    grid: Record, queue: Record, ring: Floats, inputs: Floats, to: Floats, part: float, cost: float, end: int
 ) -> None:
-    """Add a transition to the open row. `stretch` scales one that was cut short to a whole decision."""
-    if _astray(grid, inputs, successor):
+    """Add a transition to the open row. One that was cut short is only `part` of a decision."""
+    if queue.window > 0 and (end != End.NONE or _beyond_reach(grid, ring[queue.head % len(ring)], inputs)):
+        _publish(queue)
+    if queue.head - queue.tail >= len(ring):
+        queue.overflow += 1
         return
-    if counters.window > 0 and (
-        end != End.NONE or _beyond_reach(grid, ring[counters.head % len(ring)], inputs)
-    ):
-        _publish(counters)
-    if counters.head - counters.tail >= len(ring):
-        counters.overflow += 1
-        return
-    row = ring[counters.head % len(ring)]
-    if counters.window == 0:
-        for column in range(len(row)):
-            row[column] = inputs[column] if column < len(inputs) else 0.0
-    counters.overflow = 0
-    counters.window += 1
-    share = 1 / counters.window
+    row = ring[queue.head % len(ring)]
+    if queue.window == 0:
+        assign(row, 0.0)
+        copy(row, inputs)
+    queue.overflow = 0
+    queue.window += 1
+    share, displacement = 1 / queue.window, row[COST - grid.dims :]
     for axis in range(grid.dims):
-        moved, column = (
-            stretch * difference(grid, axis, successor[axis], inputs[axis]),
-            COST - grid.dims + axis,
-        )
         row[axis] += share * difference(grid, axis, inputs[axis], row[axis])
-        row[column] += share * (moved - row[column])
+        moved = difference(grid, axis, to[axis], inputs[axis]) / part
+        displacement[axis] += share * (moved - displacement[axis])
     for column in range(grid.dims, len(inputs)):
         row[column] += share * (inputs[column] - row[column])
     row[COST] += share * (cost - row[COST])
     row[SUCCESS], row[FAILURE] = end == End.SUCCESS, end == End.FAILURE
-    row[COUNT], row[SERIAL] = counters.window, counters.head
-    if counters.window >= stride or end != End.NONE:
-        _publish(counters)
+    row[COUNT], row[SERIAL] = queue.window, queue.head
+    if queue.window >= queue.stride or end != End.NONE:
+        _publish(queue)

@@ -7,14 +7,14 @@ continuous, and the same as before.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.arrays import Arrays, Boxed, Floats, Integers, Record
+from cqctl.learning.arrays import Allocate, Arrays, Boxed, Floats, Integers, Record
 from cqctl.learning.grid.regular import blend, is_periodic, locate, make_grid
 from cqctl.learning.problem import Axis
 from cqctl.learning.sizing import MAX_DIMS, Extent
@@ -43,10 +43,9 @@ class Mesh(NamedTuple):
     walk: Boxed  # scratch, so not shared between processes
 
 
-def mesh_arrays(extent: Extent, actions: int, allocate: Callable[..., Any]) -> dict[str, NDArray[Any]]:
-    """Q's leading 1 keeps it from being mistaken for a regular table."""
+def mesh_arrays(extent: Extent, actions: int, allocate: Allocate) -> dict[str, NDArray[Any]]:
     arrays = {
-        "q": allocate((1, extent.capacity, actions), np.float64),
+        "q": allocate((extent.capacity, actions), np.float64),
         "mesh": allocate((BASE + len(extent.base),), np.int64),
         "keys": allocate((extent.capacity,), np.int64),
         "slots": allocate((2 << (extent.capacity - 1).bit_length(),), np.int32),

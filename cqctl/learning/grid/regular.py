@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.arrays import Boxed, Floats, Record
@@ -82,7 +84,7 @@ def locate_mirrored(grid: Record, point: Floats, mirror: int) -> None:
 
 
 @inlined
-def blend(grid: Record, table: Floats, column: int) -> float:
+def blend(grid: Record, table: NDArray[Any], column: int) -> float:
     """A column of a table with one row a vertex, interpolated at the located point."""
     total = 0.0
     for i in range(grid.dims + 1):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cqctl.jit import inlined, kernel
 from cqctl.learning.arrays import Boxed, Floats, Record
-from cqctl.learning.data.samples import COST, COUNT, SERIAL
+from cqctl.learning.data.samples import COUNT, SERIAL
 from cqctl.learning.model.regression import NOISE, TAIL, predict
 from cqctl.learning.sizing import FEATURES, MAX_DIMS
 
@@ -27,8 +27,12 @@ ELSEWHERE = 0.1  # distance in features from the last sample at which a sample c
 RECENT = 50  # samples in the reported error
 
 OUTPUTS = MAX_DIMS + 1
+# What outlasts a run: each output's usual share of surprises, and the figures of `Agent.progress`.
+ACCURACY = np.dtype([("rough", "f8", OUTPUTS), ("error", "f8"), ("coverage", "f8")])
 DETECTOR = np.dtype(
     [
+        ("dims", "i8"),  # outputs that are displacements. The next is the cost.
+        ("state_features", "i8"),
         ("point", "f8", FEATURES),  # of the sample in hand
         ("arrival", "f8", FEATURES),  # the same with its successor
         ("last", "f8", FEATURES),
@@ -62,9 +66,9 @@ def outlying(squared: float, variance: float, noise: float) -> float:
 
 
 @inlined
-def _begin(detector: Record, state_features: int) -> None:
+def _begin(detector: Record) -> None:
     moved = 0.0
-    for i in range(state_features):
+    for i in range(detector.state_features):
         moved += (detector.point[i] - detector.last[i]) ** 2
         detector.last[i] = detector.point[i]
     detector.weight = min(0.2 + np.sqrt(moved) / ELSEWHERE, 1.0)
@@ -73,40 +77,35 @@ def _begin(detector: Record, state_features: int) -> None:
 
 
 @inlined
-def _suspect(detector: Record, output: int, score: float, serial: float, alarm: float) -> None:
+def _suspect(detector: Record, output: int, score: float, serial: float) -> None:
+    rough = detector.rough[output]
     if detector.suspicion[output] == 0:
-        detector.first[output], detector.threshold[output] = (
-            serial,
-            alarm * (1 + ROUGHNESS * detector.rough[output]),
-        )
-    usual = DRIFT + GLARING * detector.rough[output]
-    evidence = min(detector.weight * (min(score, GLARING) - usual), MOST_EVIDENCE)
+        alarm = COST_ALARM if output == detector.dims else ALARM
+        detector.first[output], detector.threshold[output] = serial, alarm * (1 + ROUGHNESS * rough)
+    evidence = min(detector.weight * (min(score, GLARING) - (DRIFT + GLARING * rough)), MOST_EVIDENCE)
     detector.suspicion[output] = max(0.0, detector.suspicion[output] + evidence)
     if detector.suspicion[output] > detector.threshold[output]:
         detector.since = detector.first[output]
 
 
 @kernel
-def judge(detectors: Boxed, fits: Boxed, row: Floats, state_features: int, start: int, stop: int) -> None:
-    """Judge a range of the outputs of the sample whose features are in `point`."""
+def judge(detectors: Boxed, fits: Boxed, row: Floats, outputs: Floats, start: int, stop: int) -> None:
+    """Judge a range of the `outputs` of the sample `row`, whose features are in `point`."""
     detector = detectors[0]
     if start == 0:
-        _begin(detector, state_features)
+        _begin(detector)
     for output in range(start, stop):
-        fit, observed = fits[output], row[COST - len(fits) + 3 + output]
+        fit, observed = fits[output], outputs[output]
         detector.outlying[output] = 1.0
         if fit.unit == 0 or np.isnan(observed):
             detector.news |= abs(observed - fit.mean) > 1e-6 * abs(fit.mean)
             continue
-        is_cost = output == len(fits) - 3
-        squared, variance, noise = misfit(
-            fit, detector.arrival if is_cost else detector.point, observed, row[COUNT]
-        )
+        point = detector.point if output < detector.dims else detector.arrival
+        squared, variance, noise = misfit(fit, point, observed, row[COUNT])
         surprise = squared > SURPRISE * (variance + noise)
         detector.news |= surprise or variance > UNKNOWN**2 + noise
-        detector.squared[output] += (min(squared, 1.0) - detector.squared[output]) / min(
-            detector.judged, RECENT
-        )
+        recent = min(detector.judged, RECENT)
+        detector.squared[output] += (min(squared, 1.0) - detector.squared[output]) / recent
         if detector.settled:
             detector.outlying[output] = outlying(squared, variance, noise)
             # Standing still against the forecast is what a wall or stiction does.
@@ -114,6 +113,6 @@ def judge(detectors: Boxed, fits: Boxed, row: Floats, state_features: int, start
             score = 0.0 if blocked else squared / (variance + noise)
             # Far from its samples the model errs by more than it admits, which shows no change.
             score = min(score, DRIFT + GLARING * min((SURE**2 + noise) / (variance + noise), 1.0) ** 2)
-            _suspect(detector, output, score, row[SERIAL], COST_ALARM if is_cost else ALARM)
+            _suspect(detector, output, score, row[SERIAL])
             fading = detector.weight * detector.rough[output]
             detector.rough[output] += (surprise - fading) / min(detector.judged + RECENT, MEMORY)

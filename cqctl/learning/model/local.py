@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.arrays import Boxed, Floats, Record, Singles
 from cqctl.learning.grid.regular import locate, make_grid, position
 from cqctl.learning.problem import Axis
 from cqctl.learning.sizing import LEVEL_VERTICES, MAX_DIMS, SAMPLES, lattice
-from cqctl.learning.slices import Job, Work, charge
+from cqctl.learning.slices import PAUSE, Job, Work
 
 SHRINKAGES = (0.03, 0.3, 2.0)  # the weight of a zero among each vertex's residuals
 LEAST_GAIN = 0.05  # of the squared error
@@ -71,9 +71,8 @@ def _try(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> N
 def _subtract(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) -> None:
     grid, level = grids[0], levels[0]
     for i in range(start, stop):
-        level.residual[i] -= _from_others(
-            grid, table, _find(grid, level, i), level.residual[i], level.shrinkage
-        )
+        column, own = _find(grid, level, i), level.residual[i]
+        level.residual[i] -= _from_others(grid, table, column, own, level.shrinkage)
 
 
 @kernel
@@ -87,7 +86,7 @@ def _clear(grids: Boxed, levels: Boxed, table: Floats, start: int, stop: int) ->
 
 @kernel
 def _apply(
-    grids: Boxed, levels: Boxed, table: Floats, fine: Boxed, draft: NDArray[np.float32], start: int, stop: int
+    grids: Boxed, levels: Boxed, table: Floats, fine: Boxed, draft: Singles, start: int, stop: int
 ) -> None:
     grid, level = grids[0], levels[0]
     for vertex in range(start, stop):
@@ -100,7 +99,7 @@ def _apply(
 
 
 class LocalCorrection:
-    def __init__(self, axes: tuple[Axis, ...], grid: Boxed, draft: NDArray[np.float32]) -> None:
+    def __init__(self, axes: tuple[Axis, ...], grid: Boxed, draft: Singles) -> None:
         self._reaches = [
             ((axis.low + axis.high) / 2, math.inf if axis.periodic else REACH * (axis.high - axis.low))
             for axis in axes
@@ -109,31 +108,31 @@ class LocalCorrection:
         sizes = dict.fromkeys(tuple(map(min, lattice(axes, count), finest)) for count in LEVEL_VERTICES)
         self._grids = [make_grid(axes, nodes) for nodes in sizes]
         self._grid, levels = self._grids[0].copy(), np.zeros(1, LEVEL)
-        self._level, self._dims, self._shape = levels[0], len(axes), draft.shape
+        self._level, self._dims, self._vertices = levels[0], len(axes), len(draft)
         self.table = np.zeros((max(np.prod(nodes) for nodes in sizes), draft.shape[1], 2))
-        common = (self._grid, levels, self.table)
-        self._spread, self._try = Job(_spread, *common), Job(_try, *common)
-        self._subtract, self._clear = Job(_subtract, *common), Job(_clear, *common)
-        self._apply = Job(_apply, *common, grid, draft)
+        common, each = (self._grid, levels, self.table), 20 + 12 * len(axes)
+        self._spread, self._try = Job(_spread, *common, ns=each), Job(_try, *common, ns=2 * each)
+        self._subtract, self._clear = Job(_subtract, *common, ns=each), Job(_clear, *common, ns=each)
+        self._apply = Job(_apply, *common, grid, draft, ns=each + 2 * len(axes) * draft.shape[1])
 
     def correct(self, states: Floats, actions: NDArray[np.intp], residuals: Floats, small: float) -> Work:
         """Add to the draft. A gain of less than `small` in the rms error is not worth having."""
-        level, count, each = self._level, len(residuals), 20 + 12 * self._dims
+        level, count = self._level, len(residuals)
         left = level["residual"][:count]
         level["state"][:count, : self._dims], level["action"][:count], left[:] = states, actions, residuals
         for axis, (middle, reach) in enumerate(self._reaches):
             left[abs(states[:, axis] - middle) > reach] = 0.0  # clamped, it would be laid at the wrong place
-        yield charge(10 * count)
+        yield PAUSE
         for grid in self._grids:
             for split in (0, 1):
                 loss = np.square(left).sum()
                 if loss <= count * small**2:
                     return
                 self._grid[:], level["split"], level["loss"] = grid, split, 0.0
-                yield from self._spread(count, each)
-                yield from self._try(count, 2 * each)
+                yield from self._spread(count)
+                yield from self._try(count)
                 if loss - level["loss"].min() > max(LEAST_GAIN * loss, count * small**2):
                     level["shrinkage"] = SHRINKAGES[level["loss"].argmin()]
-                    yield from self._apply(self._shape[0], each + 2 * self._dims * self._shape[1])
-                    yield from self._subtract(count, each)
-                yield from self._clear(count, each)
+                    yield from self._apply(self._vertices)
+                    yield from self._subtract(count)
+                yield from self._clear(count)

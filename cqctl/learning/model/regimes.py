@@ -4,37 +4,48 @@ A few bad forecasts cannot tell a change from a push, or from a wall that was ne
 once, and is taken back if the model of the former soon holds again.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from cqctl.jit import kernel
-from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.algebra import copy
+from cqctl.learning.arrays import Arrays, Boxed, Floats
 from cqctl.learning.data.dataset import Dataset
 from cqctl.learning.data.features import FORMER, embed
-from cqctl.learning.data.samples import COUNT, SERIAL, Layout
+from cqctl.learning.data.samples import COUNT, Layout
 from cqctl.learning.model.change_detector import OUTPUTS, misfit, outlying
 from cqctl.learning.model.regression import AMPLITUDE, SLOPE, prediction_ns
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import FEATURES
-from cqctl.learning.slices import Job, Working, charge
+from cqctl.learning.slices import PAUSE, Job, Working
 
 TRIED = 400  # a regime's first samples, on which the former regime's model is tried
 CONVINCING = 16  # so many bad forecasts among them are no passing matter
 CALM = 6  # good forecasts in a row that show the matter to have passed
 ROAMED = 0.05  # of a range
 
+REGIME = np.dtype(
+    [
+        ("number", "i8"),  # changes of the plant noticed
+        ("seen", "i8"),  # samples since the plant or a parameter last changed
+        ("seen_before", "i8"),  # what `seen` gets back if this regime proves to be none
+        ("explored", "i8"),  # samples since there was last something new to explore
+    ]
+)
 TRIAL = np.dtype(
     [
         ("output", "i8"),
-        ("regime", "f8"),
         ("sample", "i8", TRIED),
         ("outlying", "f8", (OUTPUTS, TRIED)),
         ("point", "f8", FEATURES),
     ]
 )
+
+
+def count_afresh(memory: Arrays, *, explore: bool) -> None:
+    """Something other than the plant has changed, so fits come often again, and perhaps exploration."""
+    regime = memory["regime"]
+    regime["seen"] = regime["seen_before"] = 0
+    regime["explored"] *= not explore
 
 
 @kernel
@@ -50,76 +61,80 @@ def _try_former(
 ) -> None:
     """How outlying this regime's samples would be in the former. `at` has the output's inputs."""
     trial = trials[0]
-    fit = fits[trial.output]
     for i in range(start, stop):
         row = rows[trial.sample[i]]
-        for column in range(len(inputs)):
-            inputs[column] = at[trial.sample[i], column]
-        inputs[-1] = trial.regime - 1
+        copy(inputs, at[trial.sample[i], : len(inputs)])
+        inputs[-1] -= 1  # the regime
         embed(features, inputs, trial.point)
-        squared, variance, noise = misfit(fit, trial.point, row[len(inputs) + trial.output], row[COUNT])
-        trial.outlying[trial.output, i] = outlying(squared, variance, noise)
+        observed = row[len(inputs) :][trial.output]
+        trial.outlying[trial.output, i] = outlying(
+            *misfit(fits[trial.output], trial.point, observed, row[COUNT])
+        )
 
 
 class Regimes:
-    def __init__(
-        self,
-        problem: Problem,
-        arrays: Mapping[str, NDArray[Any]],
-        counters: Record,
-        dataset: Dataset,
-        fits: Boxed,
-    ) -> None:
-        self._layout = layout = Layout.of(problem)
-        self._spans = np.ptp(problem.ranges, axis=1)
-        self._scales, self._counters, self._dataset = arrays["scales"], counters, dataset
+    def __init__(self, problem: Problem, memory: Arrays, dataset: Dataset, fits: Boxed) -> None:
+        self._layout, self._spans = Layout(problem), np.ptp(problem.ranges, axis=1)
+        self._scales, self._regime, self._dataset = memory["scales"], memory["regime"][0], dataset
         trials = np.zeros(1, TRIAL)
-        self._trial, self._fits = trials[0], fits
-        common = (_try_former, trials, fits, dataset.features, np.zeros(layout.inputs), dataset.rows)
-        self._on_starts, self._on_arrivals = Job(*common, dataset.rows), Job(*common, dataset.arrivals)
+        self._trial, self._fits = trial, _ = trials[0], fits
+        common = (_try_former, trials, fits, dataset.features, np.zeros(self._layout.inputs), dataset.rows)
+        self._on_starts, self._on_arrivals = (
+            Job(*common, at, ns=lambda: prediction_ns(fits["size"][trial["output"]]))
+            for at in (dataset.rows, dataset.arrivals)
+        )
+
+    @property
+    def number(self) -> int:
+        return int(self._regime["number"])
+
+    @property
+    def seen(self) -> int:
+        return int(self._regime["seen"])
+
+    @property
+    def explored(self) -> int:
+        return int(self._regime["explored"])
+
+    def count_sample(self, count: int = 1) -> None:
+        self._regime["seen"] += count
+        self._regime["explored"] += count
 
     def begin(self, serial: float) -> None:
         """From the sample with this serial on."""
-        dataset, counters = self._dataset, self._counters
-        since = np.flatnonzero(dataset.rows[: len(dataset), SERIAL] >= serial)
-        counters["regime"] += 1
-        dataset.rows[since, self._layout.regime], dataset.outlying[:, since] = counters["regime"], 1.0
+        dataset, regime = self._dataset, self._regime
+        since = np.flatnonzero(dataset.samples["serial"] >= serial)
+        regime["number"] += 1
+        dataset.samples["regime"][since], dataset.outlying[:, since] = self.number, 1.0
         # What had become irrelevant may matter now, and has too little gradient to come back by itself.
         revived = [dataset.placing, AMPLITUDE, *(SLOPE + np.flatnonzero(dataset.features["shape"] == FORMER))]
         self._scales[:, revived] = self._scales[:, revived].clip(0)
-        counters["seen_before"] = counters["seen"]
-        counters["seen"] = counters["explored_samples"] = 0
+        regime["seen_before"], regime["seen"], regime["explored"] = self.seen, 0, 0
 
     def has_roamed(self) -> bool:
         """Whether this regime's samples are spread out. From one place, they show no slopes."""
-        rows = self._dataset.rows[: len(self._dataset)]
-        states = rows[rows[:, self._layout.regime] == self._counters["regime"], : self._layout.dims]
+        states = self._dataset.samples["state"][self._dataset.samples["regime"] == self.number]
         return bool(len(states) and (np.ptp(states, axis=0) > ROAMED * self._spans).any())
 
     def review(self) -> Working[bool]:
         """After a fit: take this regime back if the former's model holds again. Returns whether it did."""
-        layout, dataset, counters, trial = self._layout, self._dataset, self._counters, self._trial
-        rows = dataset.rows[: len(dataset)]
-        samples = np.flatnonzero(rows[:, layout.regime] == counters["regime"])
-        yield charge(15_000)
-        if not counters["regime"] or not CALM < len(samples) <= TRIED:
+        dataset, trial, observed = self._dataset, self._trial, self._layout.observed
+        own = np.flatnonzero(dataset.samples["regime"] == self.number)
+        yield PAUSE
+        if not self.number or not CALM < len(own) <= TRIED:
             return False
-        samples = samples[rows[samples, SERIAL].argsort()]
-        trial["regime"], trial["sample"][: len(samples)], trial["outlying"] = counters["regime"], samples, 1.0
-        for output in np.flatnonzero(self._fits["unit"][: layout.observed]):
-            trial["output"], job = output, self._on_starts if output < layout.dims else self._on_arrivals
-            yield from job(len(samples), prediction_ns(self._fits["size"][output]))
-        factors = trial["outlying"][: layout.observed, : len(samples)]
+        own = own[dataset.samples["serial"][own].argsort()]
+        trial["sample"][: len(own)], trial["outlying"] = own, 1.0
+        for output in np.flatnonzero(self._fits["unit"][:observed]):
+            trial["output"] = output
+            yield from (self._on_starts if output < self._layout.dims else self._on_arrivals)(len(own))
+        factors = trial["outlying"][:observed, : len(own)]
         missed = (factors > 1).any(axis=0)
-        if missed.sum() >= min(CONVINCING, len(samples) / 2) or missed[-CALM:].any():
+        if missed.sum() >= min(CONVINCING, len(own) / 2) or missed[-CALM:].any():
             return False
-        counters["regime"] -= 1
-        rows[samples, layout.regime], dataset.outlying[: layout.observed, samples] = (
-            counters["regime"],
-            factors,
-        )
-        counters["seen"] += counters["seen_before"]
-        counters["explored_samples"] += counters["seen_before"]
-        counters["seen_before"] = 0
-        yield charge(30_000)
+        self._regime["number"] -= 1
+        dataset.samples["regime"][own], dataset.outlying[:observed, own] = self.number, factors
+        self.count_sample(self._regime["seen_before"])
+        self._regime["seen_before"] = 0
+        yield PAUSE
         return True

@@ -15,7 +15,7 @@ from cqctl.jit import inlined, kernel, vectorised
 from cqctl.learning.algebra import add, assign, decay, dot, eliminate, factor_row, invert_row, multiply
 from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
-from cqctl.learning.slices import Job, Work, Working, charge
+from cqctl.learning.slices import PAUSE, Job, Work, Working
 
 SUBSET = 160  # samples whose evidence chooses the scales
 TOLERANCE = 0.1  # variance left out by the centres, in noise variances
@@ -113,9 +113,9 @@ def _prior(fit: Record, point: Floats) -> float:
 
 
 @inlined
-def _pick(workspace: Record, fit: Record, i: int) -> None:
+def _pick(work: Record, fit: Record, i: int) -> None:
     for feature in range(fit.features):
-        workspace.point[feature] = workspace.x[feature, i]
+        work.point[feature] = work.x[feature, i]
 
 
 @kernel
@@ -133,41 +133,41 @@ def predict(fit: Record, point: Floats) -> tuple[float, float, float]:
 
 @kernel
 def _factor_subset(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
-    workspace, fit = workspaces[0], fits[0]
+    work, fit = workspaces[0], fits[0]
     for i in range(start, stop):
-        _pick(workspace, fit, i)
-        _covariance(fit, workspace.point, workspace.x, i, workspace.square[i, i : workspace.count])
-        workspace.square[i, i] += fit.variance[NOISE] * workspace.noise[i]
-        factor_row(workspace.square, fit.posterior, i, workspace.count, workspace.y, workspace.solution)
+        _pick(work, fit, i)
+        _covariance(fit, work.point, work.x, i, work.square[i, i : work.count])
+        work.square[i, i] += fit.variance[NOISE] * work.noise[i]
+        factor_row(work.square, fit.posterior, i, work.count, work.y, work.solution)
 
 
 @vectorised
 def _gradient(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
     """Of the log evidence in the log scales: half the sum of (ααᵀ - K⁻¹) ∂K, taken over one triangle."""
-    workspace, fit = workspaces[0], fits[0]
+    work, fit = workspaces[0], fits[0]
     for i in range(start, stop):
-        _pick(workspace, fit, i)
-        point, pull, near = workspace.point, workspace.line[: i + 1], fit.near[: i + 1]
+        _pick(work, fit, i)
+        point, pull, near = work.point, work.line[: i + 1], fit.near[: i + 1]
         assign(pull, 0.0)
-        add(pull, workspace.solution[i], workspace.solution)
-        eliminate(pull, fit.posterior[:, i], fit.posterior, i, workspace.count, 0)
-        workspace.gradient[NOISE] += pull[i] * fit.variance[NOISE] * workspace.noise[i]
+        add(pull, work.solution[i], work.solution)
+        eliminate(pull, fit.posterior[:, i], fit.posterior, i, work.count, 0)
+        work.gradient[NOISE] += pull[i] * fit.variance[NOISE] * work.noise[i]
         pull[i] /= 2
-        similarity(fit, point, workspace.x, 0, fit.features, 0, near)
+        similarity(fit, point, work.x, 0, fit.features, 0, near)
         amplitude, detail, all_broad, all_fine = fit.variance[AMPLITUDE], fit.variance[DETAIL], 0.0, 0.0
         for j in range(i + 1):
             broad, fine = amplitude * pull[j] * near[j], detail * pull[j] * sharpened(near[j])
             near[j], all_broad, all_fine = broad + 16 * fine, all_broad + broad, all_fine + fine
-        workspace.gradient[AMPLITUDE] += 2 * all_broad
-        workspace.gradient[DETAIL] += 2 * all_fine
+        work.gradient[AMPLITUDE] += 2 * all_broad
+        work.gradient[DETAIL] += 2 * all_fine
         for feature in range(fit.features):
             if fit.variance[SLOPE + feature] == 0:
                 continue
-            row, at, spread = workspace.x[feature], point[feature], 0.0
+            row, at, spread = work.x[feature], point[feature], 0.0
             for j in range(i + 1):
                 spread += near[j] * (row[j] - at) * (row[j] - at)
-            workspace.gradient[feature] -= fit.variance[feature] * spread
-            workspace.gradient[SLOPE + feature] += 2 * fit.variance[SLOPE + feature] * at * dot(pull, row)
+            work.gradient[feature] -= fit.variance[feature] * spread
+            work.gradient[SLOPE + feature] += 2 * fit.variance[SLOPE + feature] * at * dot(pull, row)
 
 
 @kernel
@@ -180,18 +180,18 @@ def _start_pivoting(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> No
 @kernel
 def _pivot(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
     """Make sample `pivot` centre number `row`, and give a range of samples their coordinate along it."""
-    workspace, fit = workspaces[0], fits[0]
-    j, column, point = workspace.row, workspace.rows[:, workspace.pivot], workspace.point
-    _pick(workspace, fit, workspace.pivot)
+    work, fit = workspaces[0], fits[0]
+    j, column, point = work.row, work.rows[:, work.pivot], work.point
+    _pick(work, fit, work.pivot)
     if start == 0:
-        workspace.diagonal = np.sqrt(workspace.left[workspace.pivot])
-        invert_row(fit.whiten, column, j, workspace.diagonal)
+        work.diagonal = np.sqrt(work.left[work.pivot])
+        invert_row(fit.whiten, column, j, work.diagonal)
         for feature in range(fit.features):
             fit.centre[feature, j] = point[feature]
-    row, left = workspace.rows[j, start:stop], workspace.left[start:stop]
-    _covariance(fit, point, workspace.x, start, row)
-    eliminate(row, column, workspace.rows, 0, j, start)
-    multiply(row, 1 / workspace.diagonal)
+    row, left = work.rows[j, start:stop], work.left[start:stop]
+    _covariance(fit, point, work.x, start, row)
+    eliminate(row, column, work.rows, 0, j, start)
+    multiply(row, 1 / work.diagonal)
     for i in range(len(row)):
         left[i] = max(left[i] - row[i] ** 2, 0.0)
 
@@ -199,16 +199,16 @@ def _pivot(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
 @kernel
 def _precision(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
     """Part of a row of I + Φ noise⁻¹ Φᵀ. Its last part also factorises the row."""
-    workspace, fit = workspaces[0], fits[0]
-    j, line = workspace.row, workspace.line[: workspace.count]
+    work, fit = workspaces[0], fits[0]
+    j, line = work.row, work.line[: work.count]
     if start == j:
         for i in range(len(line)):
-            line[i] = workspace.rows[j, i] / workspace.noise[i]
-        workspace.target[j] = dot(line, workspace.y)
+            line[i] = work.rows[j, i] / work.noise[i]
+        work.target[j] = dot(line, work.y)
     for k in range(start, stop):
-        workspace.square[j, k] = dot(line, workspace.rows[k]) + (k == j)
+        work.square[j, k] = dot(line, work.rows[k]) + (k == j)
     if stop == fit.size:
-        factor_row(workspace.square, fit.posterior, j, fit.size, workspace.target, workspace.solution)
+        factor_row(work.square, fit.posterior, j, fit.size, work.target, work.solution)
 
 
 @kernel
@@ -221,17 +221,21 @@ def _weights(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
 @kernel
 def _leave_out(workspaces: Boxed, fits: Boxed, start: int, stop: int) -> None:
     """Turn `y` into residuals, and find each sample's error and variance had it been left out."""
-    workspace, fit = workspaces[0], fits[0]
+    work, fit = workspaces[0], fits[0]
     for i in range(start, stop):
-        _pick(workspace, fit, i)
-        mean, variance, left = predict(fit, workspace.point)
-        rest = max(1 - variance / workspace.noise[i], 1e-9)
-        workspace.y[i] -= mean
-        workspace.error[i], workspace.variance[i] = workspace.y[i] / rest, variance / rest + left
+        _pick(work, fit, i)
+        mean, variance, left = predict(fit, work.point)
+        rest = max(1 - variance / work.noise[i], 1e-9)
+        work.y[i] -= mean
+        work.error[i], work.variance[i] = work.y[i] / rest, variance / rest + left
+
+
+def _quadratic(size: int, a: float, b: float, c: float) -> float:
+    return a + b * int(size) + c * int(size) ** 2
 
 
 def prediction_ns(size: int) -> float:
-    return 150 + 14 * size + 0.08 * size**2
+    return _quadratic(size, 150, 14, 0.08)
 
 
 class Data(NamedTuple):
@@ -249,87 +253,85 @@ class Regression:
 
     def __init__(self, workspaces: Boxed, fits: Boxed, scales: Floats) -> None:
         self._workspace, self._fit, self._scales = workspaces[0], fits[0], scales
-        self._factor_subset = Job(_factor_subset, workspaces, fits)
-        self._gradient = Job(_gradient, workspaces, fits)
-        self._start_pivoting = Job(_start_pivoting, workspaces, fits)
-        self._pivot = Job(_pivot, workspaces, fits)
-        self._precision = Job(_precision, workspaces, fits)
-        self._weights = Job(_weights, workspaces, fits)
-        self._leave_out = Job(_leave_out, workspaces, fits)
+        work, fit, both = self._workspace, self._fit, (workspaces, fits)
+        self._factor_subset = Job(_factor_subset, *both, ns=lambda: _quadratic(work["count"], 200, 12, 0.03))
+        self._gradient = Job(_gradient, *both, ns=lambda: _quadratic(work["count"], 300, 10, 0.02))
+        self._start_pivoting = Job(_start_pivoting, *both, ns=10)
+        self._pivot = Job(_pivot, *both, ns=lambda: 5 + 0.13 * int(work["row"]))
+        self._precision = Job(_precision, *both, ns=lambda: 40 + 0.13 * int(work["count"]))
+        self._weights = Job(_weights, *both, ns=50)
+        self._leave_out = Job(_leave_out, *both, ns=lambda: prediction_ns(fit["size"]))
 
     def fit(self, data: Data, steps: int) -> Working[tuple[Floats, Floats]]:
         """Returns each sample's residual, and its `outlying` for the next fit."""
         x, y, noise, outlying, priority, live, is_kinked = data
-        workspace, fit, count = self._workspace, self._fit, len(y)
+        work, fit, count = self._workspace, self._fit, len(y)
         trust = 1 / outlying
         trust /= trust.sum()
-        yield charge(15_000)
+        yield PAUSE
         fit["features"], fit["mean"] = len(x), (trust * y).sum()
         fit["unit"] = np.sqrt((trust * (y - fit["mean"]) ** 2).sum())
         if fit["unit"] <= 1e-9 * abs(fit["mean"]):
             fit["size"], fit["unit"] = 0, 0.0
-            yield charge(15_000)
+            yield PAUSE
             return np.zeros(count), outlying
         y = (y - fit["mean"]) / fit["unit"]
         free = np.zeros(SCALES, np.bool_)
         free[: len(x)], free[SLOPE : SLOPE + len(x)] = live
         free[AMPLITUDE:], free[DETAIL] = True, is_kinked
-        yield charge(20_000)
+        yield PAUSE
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
-        yield charge(15_000)
+        yield PAUSE
         yield from self._load(x[:, subset], y[subset], noise[subset] * outlying[subset])
         yield from self._optimise_hyperparameters(free, steps)
         noise = noise * fit["variance"][NOISE]
         yield from self._load(x, y, noise * outlying)
         yield from self._choose_centres(TOLERANCE * count / (1 / noise).sum())
-        workspace["noise"][:count] += workspace["left"][:count]
+        work["noise"][:count] += work["left"][:count]
         size = int(fit["size"])
         for row in range(size):
-            workspace["row"] = row
-            yield from self._precision(size, 40 + 0.13 * count, first=row)
-        yield from self._weights(size, 50)
-        yield from self._leave_out(count, prediction_ns(size))
-        outlying = np.maximum(
-            1.0, (workspace["error"][:count] ** 2 / TAIL - workspace["variance"][:count]) / noise
-        )
-        yield charge(15_000)
-        residuals = workspace["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
-        yield charge(10_000)
+            work["row"] = row
+            yield from self._precision(size, first=row)
+        yield from self._weights(size)
+        yield from self._leave_out(count)
+        error, variance = work["error"][:count], work["variance"][:count]
+        outlying = np.maximum(1.0, (error**2 / TAIL - variance) / noise)
+        yield PAUSE
+        residuals = work["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
+        yield PAUSE
         return residuals, outlying
 
     def _load(self, x: Floats, y: Floats, noise: Floats) -> Work:
-        workspace, count = self._workspace, len(y)
-        workspace["count"] = count
-        workspace["y"][:count], workspace["noise"][:count] = y, noise
-        for feature, row in enumerate(x):
-            workspace["x"][feature, :count] = row
-            yield charge(2 * count)
+        work, count = self._workspace, len(y)
+        work["count"], work["x"][: len(x), :count] = count, x
+        work["y"][:count], work["noise"][:count] = y, noise
+        yield PAUSE
 
     def _optimise_hyperparameters(self, free: NDArray[np.bool_], steps: int) -> Work:
         """Rprop: each scale keeps a step of its own, and uses only the gradient's sign."""
-        workspace, scales, count = self._workspace, self._scales, int(self._workspace["count"])
+        work, scales, count = self._workspace, self._scales, int(self._workspace["count"])
         step, before = np.full(SCALES, 0.2), np.zeros(SCALES)
         self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
         for _ in range(steps):
-            workspace["gradient"] = -scales / PRIOR_WIDTH**2
-            yield from self._factor_subset(count, 200 + 12 * count + 0.03 * count**2)
-            yield from self._gradient(count, 300 + 10 * count + 0.02 * count**2)
-            direction = np.where(np.isfinite(workspace["gradient"]), np.sign(workspace["gradient"]), 0.0)
+            work["gradient"] = -scales / PRIOR_WIDTH**2
+            yield from self._factor_subset(count)
+            yield from self._gradient(count)
+            direction = np.where(np.isfinite(work["gradient"]), np.sign(work["gradient"]), 0.0)
             turned = direction * before < 0
             step = np.minimum(step * np.where(turned, 0.5, 1 + 0.4 * abs(before)), 0.7)
             before = np.where(turned, 0.0, direction)
             np.clip(scales + step * direction, LEAST, MOST, out=scales)
             self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
-            yield charge(15_000)
+            yield PAUSE
 
     def _choose_centres(self, tolerance: float) -> Work:
-        workspace, count = self._workspace, int(self._workspace["count"])
-        yield from self._start_pivoting(count, 10)
-        left = workspace["left"][:count]
+        work, count = self._workspace, int(self._workspace["count"])
+        yield from self._start_pivoting(count)
+        left = work["left"][:count]
         tolerance = max(tolerance, 1e-11 * left.max())
         for row in range(min(count, CENTRES)):
             pivot = left.argmax()
             if row and left[pivot] < tolerance:
                 break
-            workspace["row"], workspace["pivot"], self._fit["size"] = row, pivot, row + 1
-            yield from self._pivot(count, 5 + 0.13 * row)
+            work["row"], work["pivot"], self._fit["size"] = row, pivot, row + 1
+            yield from self._pivot(count)

@@ -1,15 +1,14 @@
 """The model at the grid's vertices: each output for each action, and how unsure the model is."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.algebra import dot
-from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.algebra import copy, dot
+from cqctl.learning.arrays import Boxed, Floats, Singles
 from cqctl.learning.data.features import embed
-from cqctl.learning.data.samples import Layout
 from cqctl.learning.grid.regular import make_grid, position
 from cqctl.learning.model.local import LocalCorrection
 from cqctl.learning.model.regression import (
@@ -22,9 +21,11 @@ from cqctl.learning.model.regression import (
     sharpened,
     similarity,
 )
+from cqctl.learning.objective import Objective, cost
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import CENTRES, FEATURES, VARIANCE_VERTICES, lattice
 from cqctl.learning.slices import Job, Work
+from cqctl.learning.value_range import HUGE, widen
 
 UNSURE = 0.1  # a standard deviation of this share of an output's spread is half of full uncertainty
 LARGE = 0.3  # of an output's spread: a change between two fits that is half averaged out and half believed
@@ -36,7 +37,6 @@ QUERY = np.dtype(
         ("output", "i8"),
         ("split", "i8"),  # the features before this one are the state's
         ("share", "f8"),  # of the draft in the table
-        ("least_cost", "f8"),
         ("point", "f8", FEATURES),
         ("slope", "f8", FEATURES),
         ("near", "f8", 2 * CENTRES),
@@ -44,31 +44,43 @@ QUERY = np.dtype(
 )
 
 
+class Fitted(NamedTuple):
+    """The regressions, and how to ask them."""
+
+    fits: Boxed  # by output
+    features: Boxed
+    inputs: Floats  # room for a state and an action, and then the parameters and the regime of the last fit
+
+
+class Tables(NamedTuple):
+    """All that a planner knows of the plant."""
+
+    grids: Boxed
+    actions: Floats
+    objective: Objective
+    value_range: Boxed
+    motion: Singles  # the displacement in a decision, by axis, vertex and action
+    cost: Singles  # g/ρ, by vertex and action
+    ends: Singles  # the chance of a success, and of a failure, that the objective does not explain
+    has_ends: NDArray[np.bool_]  # whether each of those is in use
+    coarse: Boxed
+    variance: Floats  # UNCERTAINTY and COST_DEVIATION, on the `coarse` grid
+
+
 @inlined
-def _ask(query: Record, features: Boxed, inputs: Floats, dims: int, action: Floats) -> None:
-    for i in range(len(action)):
-        inputs[dims + i] = action[i]
-    embed(features, inputs, query.point)
+def _ask(fitted: Fitted, tables: Tables, action: int, point: Floats) -> None:
+    copy(fitted.inputs[tables.grids[0].dims :], tables.actions[action])
+    embed(fitted.features, fitted.inputs, point)
 
 
 @kernel
-def _separate(
-    grids: Boxed,
-    queries: Boxed,
-    fits: Boxed,
-    features: Boxed,
-    inputs: Floats,
-    actions: Floats,
-    factors: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def _separate(queries: Boxed, fitted: Fitted, tables: Tables, factors: Floats, start: int, stop: int) -> None:
     """Each exponential is a product: take the actions' factors once, with the constant in the last column."""
     query = queries[0]
-    fit = fits[query.output]
+    fit = fitted.fits[query.output]
     weight = fit.weight[: fit.size]
     for action in range(start, stop):
-        _ask(query, features, inputs, grids[0].dims, actions[action])
+        _ask(fitted, tables, action, query.point)
         row, constant = factors[action, : 2 * fit.size], 0.0
         similarity(fit, query.point, fit.centre, query.split, fit.features, 0, row[: fit.size])
         for j in range(fit.size):
@@ -82,24 +94,16 @@ def _separate(
 
 
 @kernel
-def _tabulate(
-    grids: Boxed,
-    queries: Boxed,
-    fits: Boxed,
-    features: Boxed,
-    inputs: Floats,
-    factors: Floats,
-    draft: NDArray[np.float32],
-    start: int,
-    stop: int,
+def _draft(
+    queries: Boxed, fitted: Fitted, grids: Boxed, factors: Floats, draft: Singles, start: int, stop: int
 ) -> None:
     query = queries[0]
-    fit = fits[query.output]
+    fit = fitted.fits[query.output]
     near = query.near[: 2 * fit.size]
     broad, fine = near[: fit.size], near[fit.size :]
     for vertex in range(start, stop):
-        position(grids[0], vertex, inputs)
-        embed(features[: query.split], inputs, query.point)
+        position(grids[0], vertex, fitted.inputs)
+        embed(fitted.features[: query.split], fitted.inputs, query.point)
         similarity(fit, query.point, fit.centre, 0, query.split, 0, broad)
         for j in range(len(fine)):
             fine[j] = sharpened(broad[j])
@@ -111,89 +115,92 @@ def _tabulate(
 
 @kernel
 def _adopt(
-    queries: Boxed,
-    fits: Boxed,
-    draft: NDArray[np.float32],
-    tables: NDArray[np.float32],
-    start: int,
-    stop: int,
+    queries: Boxed, fitted: Fitted, tables: Tables, draft: Singles, values: Singles, start: int, stop: int
 ) -> None:
     """A large change is news, and counts in full. But a cost that falls may only be a fit's overshoot."""
-    query = queries[0]
-    table, is_cost = tables[query.output], query.output == len(tables) - 3
-    large = (LARGE * fits[query.output].unit) ** 2 + 1e-300
+    query, least = queries[0], tables.value_range[0].low
+    table, is_cost = values[query.output], query.output == tables.grids[0].dims
+    large = (LARGE * fitted.fits[query.output].unit) ** 2 + 1e-300
     for vertex in range(start, stop):
         for action in range(draft.shape[1]):
             # A dip below the least cost ever seen would take many fits to average out.
-            fitted = max(draft[vertex, action], query.least_cost) if is_cost else draft[vertex, action]
-            change = float(fitted) - float(table[vertex, action])
+            new = max(draft[vertex, action], least) if is_cost else draft[vertex, action]
+            change = float(new) - float(table[vertex, action])
             news = 0.0 if is_cost and change < 0 else change**2 / (change**2 + large)
-            table[vertex, action] = fitted - (1 - query.share) * (1 - news) * change
+            table[vertex, action] = new - (1 - query.share) * (1 - news) * change
 
 
 @kernel
-def _uncertainty(
-    grids: Boxed,
-    queries: Boxed,
-    fits: Boxed,
-    features: Boxed,
-    inputs: Floats,
-    actions: Floats,
-    uncertainty: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def _add_variance(queries: Boxed, fitted: Fitted, tables: Tables, start: int, stop: int) -> None:
     """Neighbouring vertices take turns at the actions, which interpolation then mixes."""
     query = queries[0]
+    fit = fitted.fits[query.output]
     for vertex in range(start, stop):
-        position(grids[0], vertex, inputs)
-        _ask(query, features, inputs, grids[0].dims, actions[vertex % len(actions)])
-        _, weights, left = predict(fits[query.output], query.point)
-        unsure = UNSURE**2 + fits[query.output].variance[NOISE]
-        uncertainty[vertex, UNCERTAINTY] = max(
-            uncertainty[vertex, UNCERTAINTY], (weights + left) / (weights + left + unsure)
-        )
-        if query.output == grids[0].dims:
-            uncertainty[vertex, COST_DEVIATION] = fits[query.output].unit * np.sqrt(weights + left)
+        position(tables.coarse[0], vertex, fitted.inputs)
+        _ask(fitted, tables, vertex % len(tables.actions), query.point)
+        _, weights, left = predict(fit, query.point)
+        row, unsure = tables.variance[vertex], UNSURE**2 + fit.variance[NOISE]
+        row[UNCERTAINTY] = max(row[UNCERTAINTY], (weights + left) / (weights + left + unsure))
+        if query.output == tables.grids[0].dims:
+            row[COST_DEVIATION] = fit.unit * np.sqrt(weights + left)
 
 
-class ModelTables:
-    """`values[output, vertex, action]`, and `uncertainty` on the coarse grid `uncertainty_grid`."""
+@kernel
+def _tabulate_cost(tables: Tables, start: int, stop: int) -> None:
+    """From its expression, and widen the range of values to hold it."""
+    grid, frame = tables.grids[0], tables.objective.frame
+    for vertex in range(start, stop):
+        position(grid, vertex, frame)
+        for action in range(len(tables.actions)):
+            copy(frame[grid.dims :], tables.actions[action])
+            tables.cost[vertex, action] = value = cost(tables.objective)
+            if abs(value) < HUGE:
+                widen(tables.value_range[0], value)
+
+
+class Tabulator:
+    """Fills its `tables`, one output at a time: first as a draft, which `local` may correct."""
 
     def __init__(
-        self, problem: Problem, grid: Boxed, actions: Floats, features: Boxed, fits: Boxed, inputs: Floats
+        self, problem: Problem, grid: Boxed, fitted: Fitted, objective: Objective, span: Boxed
     ) -> None:
-        layout, nodes = Layout.of(problem), lattice(problem.axes, VARIANCE_VERTICES[len(problem.axes) - 1])
-        vertices = np.prod(grid["nodes"][0, : layout.dims])
-        self.values = np.zeros((layout.outputs, vertices, len(actions)), np.float32)
-        self.draft = np.zeros_like(self.values[0])  # one output, as the last fit alone has it
-        self.uncertainty_grid, self.uncertainty = (
-            make_grid(problem.axes, nodes),
-            np.zeros((np.prod(nodes), 2)),
+        dims, actions = len(problem.axes), np.array(problem.choices)
+        self._vertices, count = int(np.prod(grid["nodes"][0, :dims])), len(actions)
+        values = np.zeros((len(fitted.fits), self._vertices, count), np.float32)
+        draft, nodes = np.zeros_like(values[0]), lattice(problem.axes, VARIANCE_VERTICES[dims - 1])
+        outputs = values[:dims], values[dims], values[dims + 1 :], np.zeros(2, np.bool_)
+        variance = make_grid(problem.axes, nodes), np.zeros((np.prod(nodes), 2))
+        self.tables = tables = Tables(grid, actions, objective, span, *outputs, *variance)
+        self.local = LocalCorrection(problem.axes, grid, draft)
+        self.large_arrays: list[NDArray[Any]] = [values, draft, self.local.table]
+        queries, factors = np.zeros(1, QUERY), np.zeros((count, 2 * CENTRES + 1))
+        self._query, both = queries[0], (queries, fitted)
+        self._query["split"] = (fitted.features["column"] < dims).sum()
+
+        def size() -> int:
+            return int(fitted.fits["size"][queries["output"][0]])
+
+        self._separate = Job(_separate, *both, tables, factors, ns=lambda: 200 + 3 * size())
+        self._draft = Job(
+            _draft, *both, grid, factors, draft, ns=lambda: 80 + 5 * count + (8 + count) * size() / 10
         )
-        self.local = LocalCorrection(problem.axes, grid, self.draft)
-        self.large_arrays: list[NDArray[Any]] = [self.values, self.draft, self.local.table]
-        queries, factors = np.zeros(1, QUERY), np.zeros((len(actions), 2 * CENTRES + 1))
-        self._query, self._fits = queries[0], fits
-        self._query["split"] = (features["column"] < layout.dims).sum()
-        common = (queries, fits, features, inputs)
-        self._separate = Job(_separate, grid, *common, actions, factors)
-        self._tabulate = Job(_tabulate, grid, *common, factors, self.draft)
-        self._adopt = Job(_adopt, queries, fits, self.draft, self.values)
-        self._uncertainty = Job(_uncertainty, self.uncertainty_grid, *common, actions, self.uncertainty)
+        self._adopt = Job(_adopt, *both, tables, draft, values, ns=2 + 1.5 * count)
+        self._add_variance = Job(_add_variance, *both, tables, ns=lambda: prediction_ns(size()))
+        self._tabulate_cost = Job(_tabulate_cost, tables, ns=30 + count * (10 + 3 * len(objective.code)))
 
-    def tabulate(self, output: int) -> Work:
-        """Into the draft."""
+    def draft(self, output: int) -> Work:
+        """The other methods then work on this output."""
         self._query["output"] = output
-        size, (vertices, actions) = int(self._fits["size"][output]), self.values.shape[1:]
-        yield from self._separate(actions, 200 + 3 * size)
-        yield from self._tabulate(vertices, 80 + 0.8 * size + actions * (5 + 0.1 * size))
+        yield from self._separate(len(self.tables.actions))
+        yield from self._draft(self._vertices)
 
-    def adopt(self, output: int, share: float, least_cost: float) -> Work:
+    def adopt(self, share: float) -> Work:
         """Fits differ by the luck of which samples are kept. An average keeps the policy steady."""
-        self._query["output"], self._query["share"], self._query["least_cost"] = output, share, least_cost
-        yield from self._adopt(len(self.draft), 2 + 1.5 * self.draft.shape[1])
+        self._query["share"] = share
+        return self._adopt(self._vertices)
 
-    def add_uncertainty(self, output: int) -> Work:
-        self._query["output"] = output
-        yield from self._uncertainty(len(self.uncertainty), prediction_ns(int(self._fits["size"][output])))
+    def add_variance(self) -> Work:
+        return self._add_variance(len(self.tables.variance))
+
+    def tabulate_cost(self) -> Work:
+        return self._tabulate_cost(self._vertices)

@@ -6,38 +6,37 @@ import numpy as np
 
 from cqctl.learning.arrays import Floats, Record
 from cqctl.learning.data.dataset import Dataset
-from cqctl.learning.data.samples import FAILURE, SUCCESS
 from cqctl.learning.problem import Axis, End
-from cqctl.learning.slices import Work, charge
+from cqctl.learning.slices import PAUSE, Work
 
 MOST_ENDS = 200  # that are looked at
 RIM = 0.001  # of a range: a plant that went on this near to an edge, as at a wall, does not fail there
 
 
 def learn_thresholds(
-    axes: tuple[Axis, ...], dataset: Dataset, end: End, ended: Floats, objective: Record
+    axes: tuple[Axis, ...], dataset: Dataset, end: End, ended: Floats, terms: Record
 ) -> Work:
     """Set the objective's bounds for this end, and blank in `ended` the samples that they explain."""
-    dims, rows = len(axes), dataset.rows[: len(ended)]
-    which, went_on = np.flatnonzero(ended == 1), (rows[:, SUCCESS] == 0) & (rows[:, FAILURE] == 0)
+    dims, rows = len(axes), dataset.samples
+    which, went_on = np.flatnonzero(ended == 1), (rows["success"] == 0) & (rows["failure"] == 0)
     if not len(which) or not went_on.any():
         return
     arrived, box = dataset.arrivals[: len(ended), :dims], np.repeat([[-math.inf], [math.inf]], dims, axis=1)
     for i, axis in enumerate(axes):
         if not axis.periodic:
             box[:, i] = arrived[went_on, i].min(), arrived[went_on, i].max()
-            yield charge(25_000)
+            yield PAUSE
     ranges = np.array([(axis.low, axis.high) for axis in axes]).T
     below, above = find_thresholds(arrived[which[-MOST_ENDS:]], box, ranges)
-    yield charge(40_000)
+    yield PAUSE
     ended[which[((arrived[which] < below) | (arrived[which] > above)).any(axis=1)]] = math.nan
     if end == End.FAILURE:
         # The plant has limits that the config does not state. Trying each edge would cost a failure apiece.
         rim = RIM * (ranges[1] - ranges[0])
         below = np.where(box[0] > ranges[0] + rim, np.maximum(below, ranges[0]), below)
         above = np.where(box[1] < ranges[1] - rim, np.minimum(above, ranges[1]), above)
-    objective["below"][end, :dims], objective["above"][end, :dims] = below, above
-    yield charge(30_000)
+    terms["below"][end, :dims], terms["above"][end, :dims] = below, above
+    yield PAUSE
 
 
 def find_thresholds(ended: Floats, went_on: Floats, ranges: Floats) -> tuple[Floats, Floats]:

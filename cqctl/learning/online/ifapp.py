@@ -1,17 +1,15 @@
 """Szepesvári and Smart's iFAPP-Q: each basis point near a sample moves towards its target, ever less far."""
 
-import math
 import zlib
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
 from cqctl.learning.grid.regular import locate, make_grid, neighbours
 from cqctl.learning.problem import Method, Problem
+from cqctl.learning.sizing import nodes
 
 VISITS, USUAL_DENSITY, STAMP = range(3)  # what is kept for each basis point
 SHRINK_VISITS = 30.0  # after about so many, a basis point's influence begins to shrink
@@ -27,23 +25,12 @@ class Averages(NamedTuple):
     density: Floats  # κ up to a factor, by vertex and action; no rows unless the influence shrinks
 
 
-def make_arrays(
-    q: Floats, nodes: tuple[int, ...], method: Method, allocate: Callable[..., Any]
-) -> dict[str, NDArray[Any]]:
-    actions = q.shape[-1]
-    return {
-        "visits": allocate((q.size // actions, actions, 3), np.float64),
-        "density": allocate((math.prod(nodes) * method.shrink_influence, actions), np.float64),
-    }
-
-
-def open_averages(
-    problem: Problem, nodes: tuple[int, ...], method: Method, arrays: Mapping[str, NDArray[Any]]
-) -> Averages | None:
+def open_averages(problem: Problem, method: Method, memory: Arrays) -> Averages | None:
     if method.update != "ifapp":
         return None
     rates = np.array([(method.influence_threshold, method.rate_exponent, 0.0)], RATES)
-    averages = Averages(rates, arrays["visits"], make_grid(problem.axes, nodes), arrays["density"])
+    grid = make_grid(problem.axes, nodes(problem, method))
+    averages = Averages(rates, memory["visits"], grid, memory["density"])
     stamp(averages, problem, np.array(list(problem.parameters.values()), np.float64))
     return averages
 

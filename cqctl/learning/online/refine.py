@@ -1,23 +1,18 @@
 """Coarse to fine, between ticks: learn for a while, and add vertices once the error has stopped falling."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.jit import bind
 from cqctl.learning import sizing
 from cqctl.learning.arrays import Arrays
-from cqctl.learning.counters import COUNTERS
-from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, Mesh, grow, mesh_arrays, open_mesh
-from cqctl.learning.online.estimate import CELL
+from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, Mesh, grow, open_mesh
 from cqctl.learning.problem import Method, Problem
-from cqctl.learning.sizing import action_count
-from cqctl.learning.slices import SLICE_NS, Work, charge
+from cqctl.learning.slices import PAUSE, SLICE_NS, Work, bound, charge, rest
 
 ROUND_VISITS = 4  # updates in a round, for each value of Q
 AVERAGING_VISITS = 12  # the same for iFAPP-Q, whose steps are shorter
@@ -34,39 +29,26 @@ PACE = np.dtype(
 )
 
 
-def refining_arrays(
-    problem: Problem, nodes: tuple[int, ...], method: Method, allocate: Callable[..., Any]
-) -> dict[str, NDArray[Any]]:
-    """All the room that refinement will ever have."""
-    extent = sizing.extent(problem.axes, nodes, method)
-    arrays = mesh_arrays(extent, action_count(problem), allocate)
-    return arrays | {"cells": allocate((extent.capacity,), CELL), "pace": allocate((1,), PACE)}
-
-
 def lattice_size(problem: Problem, mesh: Mesh, level: int) -> int:
     return math.prod(sizing.halved(problem.axes, mesh.header[BASE:].tolist(), level))
 
 
-def lattice_keys(problem: Problem, mesh: Mesh, level: int) -> Iterator[int]:
-    """The vertices of the regular grid after so many halvings."""
+def next_lattice(problem: Problem, mesh: Mesh) -> Iterator[int]:
+    """The keys of the coarsest regular grid that has more vertices than the mesh."""
+    levels = mesh.header[LEVELS]
+    level = sum(int(lattice_size(problem, mesh, level) <= mesh.header[COUNT]) for level in range(levels))
     nodes = sizing.halved(problem.axes, mesh.header[BASE:].tolist(), level)
-    steps = (1 << mesh.header[LEVELS] - level + mesh.walk["shift"][0]).tolist()
+    steps = (1 << levels - level + mesh.walk["shift"][0]).tolist()
     return map(sum, itertools.product(*(range(0, n * step, step) for n, step in zip(nodes, steps))))  # noqa: B905
-
-
-def next_level(problem: Problem, mesh: Mesh) -> int:
-    """The halvings of the coarsest regular grid that has more vertices than the mesh."""
-    sizes = (lattice_size(problem, mesh, level) for level in range(mesh.header[LEVELS]))
-    return sum(int(size <= mesh.header[COUNT]) for size in sizes)
 
 
 class Refiner:
     def __init__(self, problem: Problem, method: Method, arrays: Arrays) -> None:
         grid, mesh = open_mesh(problem.axes, arrays)
         self._problem, self._local, self._mesh = problem, method.refine == "local", mesh
-        self._counters = arrays["counters"].view(COUNTERS)[0]
-        self._cells, self._pace, q = arrays["cells"], arrays["pace"][0], arrays["q"][0]
-        self._grow = functools.partial(bind(grow, grid, mesh, q, 0), grid, mesh, q)
+        self._online = arrays["online"][0]
+        self._cells, self._pace, q = arrays["cells"], arrays["pace"][0], arrays["q"]
+        self._grow = bound(grow, (grid, mesh, q), 0)
         self._round = (AVERAGING_VISITS if method.update == "ifapp" else ROUND_VISITS) * q.shape[1]
         self._each_ns = 1500 + 4 * q.shape[1] * len(problem.axes)
         self.work = self._run()
@@ -81,11 +63,10 @@ class Refiner:
 
     def _run(self) -> Work:
         """Yields 0 while there is nothing to do."""
-        counters, pace = self._counters, self._pace
+        online, pace = self._online, self._pace
         while True:
             due = int(pace["began"]) + self._round * self.vertices
-            while counters["updates"] < due:
-                yield 0
+            yield from rest(lambda: online["updates"] >= due)  # noqa: B023
             blocks = [slice(start, start + BLOCK) for start in range(0, self.vertices, BLOCK)]
             samples = total = open_total = open_cells = 0.0
             for block in blocks:
@@ -93,28 +74,26 @@ class Refiner:
                 samples, total = samples + cells["samples"].sum(), total + cells["total"].sum()
                 splittable = cells["total"][cells["worst"] > 0]
                 open_total, open_cells = open_total + splittable.sum(), open_cells + len(splittable)
-                yield charge(15_000)
+                yield PAUSE
             pace["error"] = total / (samples or 1.0)
             settled, vertices = 0 < SETTLED * pace["before"] <= pace["error"], self.vertices
             if settled and self._local:
                 for block in blocks:
                     yield from self._split(self._cells[block], open_total / (open_cells or 1.0))
             elif settled and vertices < len(self._cells):
-                yield from self._add(
-                    lattice_keys(self._problem, self._mesh, next_level(self._problem, self._mesh))
-                )
+                yield from self._add(next_lattice(self._problem, self._mesh))
             for block in blocks:
                 for name in ("samples", "total", "worst"):
                     self._cells[name][block] *= FADE
-                yield charge(10_000)
-            pace["began"], pace["before"] = counters["updates"], pace["error"] * (self.vertices == vertices)
+                yield PAUSE
+            pace["began"], pace["before"] = online["updates"], pace["error"] * (self.vertices == vertices)
 
     def _split(self, cells: NDArray[Any], mean: float) -> Work:
         """A cell's total weighs its error by how often the plant is there."""
         marked = np.flatnonzero((cells["total"] >= mean) & (cells["worst"] > 0))
         keys = cells["split"][marked].tolist()
         cells["worst"][marked] = 0.0
-        yield charge(15_000)
+        yield PAUSE
         if self.vertices < len(self._cells):
             yield from self._add(keys)
 

@@ -1,4 +1,4 @@
-"""Planning on one grid: its transitions under the model, and sweeps until Q is still."""
+"""Planning on one grid: its transitions under the model, sweeps until V is still, and then a new policy."""
 
 import math
 from collections.abc import Callable
@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.learning.arrays import Boxed, Floats
-from cqctl.learning.discount import cost_weights
+from cqctl.jit import kernel
+from cqctl.learning.arrays import Arrays, Boxed, Floats
 from cqctl.learning.grid.regular import resample
 from cqctl.learning.model.model import Model
-from cqctl.learning.plan import sweeps, transitions
-from cqctl.learning.policy.greedy import action_table
+from cqctl.learning.plan.sweeps import TALLY, evaluate, sweep
+from cqctl.learning.plan.transitions import EXPLORER, POLICY, Transitions, build, make_steps
 from cqctl.learning.problem import Problem
 from cqctl.learning.slices import Job, Work, Working
+from cqctl.learning.value_range import hull
 
 # ρ times the longest step is a cell's share of its range, within these. A long step blurs when to switch,
 # and short ones smear the values, the more the larger the cells.
@@ -28,8 +29,12 @@ MOST_BUILDS = 3
 LONGEST = 20  # horizons of 1/ρ: the most that sweeps go on for
 FEWEST_SWEEPS = 10  # between two fits
 
+PLANS = np.dtype(
+    [("count", "i8"), ("is_steering", "i8")]
+)  # published; whether the planner keeps Q up to date
 
-class Tables(NamedTuple):
+
+class Plan(NamedTuple):
     """The policy's Q and the explorer's, with one row a vertex of the grid."""
 
     grid: Boxed
@@ -37,86 +42,92 @@ class Tables(NamedTuple):
     explorer: Floats
 
 
-class Stage:
-    """It plans in `own`. Where that is coarser than `steering`, which the tick reads, it fills that too."""
+@kernel
+def _start(plans: Boxed, ranges: Boxed, old: Plan, values: Floats, start: int, stop: int) -> None:
+    """From an earlier plan, within today's range of values. Else from above, where sweeps converge faster."""
+    (floor, ceiling), has_plan = hull(ranges[0]), plans[0].count > 0
+    for vertex in range(start, stop):
+        least = hoped = ceiling if has_plan else ranges[0].high
+        for action in range(old.q.shape[1] if has_plan else 0):
+            least, hoped = min(least, old.q[vertex, action]), min(hoped, old.explorer[vertex, action])
+        values[vertex, POLICY], values[vertex, EXPLORER] = max(least, floor), max(hoped, floor)
 
-    def __init__(
-        self, problem: Problem, model: Model, counters: Boxed, own: Tables, steering: Tables
-    ) -> None:
-        actions, dims, interval = action_table(problem), len(problem.axes), problem.h * problem.hold
-        self._problem, self._model, self._counters = problem, model, counters[0]
-        plans, (early, late) = np.zeros(1, transitions.PLAN), cost_weights(problem.rho, interval)
-        self._plan = plan = plans[0]
-        plan["rho"], plan["decay"], plan["late"] = problem.rho, problem.rho * interval, late / (early + late)
+
+class Stage:
+    """It plans on the grid of `own`, which may be coarser than that of `live`, the plan that the tick reads.
+
+    Only a finished plan is published, vertex by vertex. Meanwhile the tick blends it with the one before.
+    """
+
+    def __init__(self, problem: Problem, model: Model, memory: Arrays, own: Plan, live: Plan) -> None:
+        dims, (self._vertices, actions) = len(problem.axes), own.q.shape
+        steps, tallies, values = make_steps(problem), np.zeros(1, TALLY), np.zeros((len(own.q), 2))
+        self._model, self._plans, self._step, self._tally = model, memory["plans"][0], steps[0], tallies[0]
         cell = 1 / own.grid["cells"][0, :dims].min()
-        plan["stride"] = max(1.0, np.clip(cell, *STEP_DISCOUNTS) / plan["decay"])
-        plan["failure_cost"] = math.nan if problem.failure_cost is None else problem.failure_cost
-        grid, q, explorer = own
-        (self._vertices, self._actions), values = q.shape, np.zeros((len(q), 2))
-        corners = np.zeros((*q.shape, dims + 1), np.uint32)
-        weights, tallies = np.zeros((*q.shape, dims + 4), np.float32), np.zeros(1, sweeps.TALLY)
-        self._tally = tallies[0]
-        self._tally["floor"] = TINY
-        self._tables = tables = model.make_tables(grid)
-        common = (grid, plans, counters, model.objective, model.code, model.frame, actions, tables.values)
-        self._tabulate_cost = Job(transitions.tabulate_cost, *common)
-        self._build = Job(
-            transitions.build, *common, tables.uncertainty_grid, tables.uncertainty, values, corners, weights
-        )
-        self._adopt = Job(sweeps.adopt, plans, counters, q, explorer, values)
-        self._sweep = Job(sweeps.sweep, tallies, corners, weights, values, q, explorer)
-        self._fetch, self._publish = _copying(steering, own), _copying(own, steering)
-        # The large arrays, whose pages are worth touching before the first tick.
-        self.large_arrays: list[NDArray[Any]] = [q, explorer, corners, weights, values, *tables.large_arrays]
-        self._is_new = True
+        self._step["longest"] = longest = max(1.0, np.clip(cell, *STEP_DISCOUNTS) / self._step["decay"])
+        self._tally["floor"], self._is_new = TINY, True
+        self._tabulator = model.tabulator(own.grid)
+        tables, moves = self._tabulator.tables, Transitions.zeros(own.q.shape, dims + 1, 2, np.float32)
+        # Their pages are worth touching before the first tick.
+        self.large_arrays: list[NDArray[Any]] = [
+            own.q,
+            own.explorer,
+            *moves,
+            values,
+            *self._tabulator.large_arrays,
+        ]
+        each = (25 + 10 * dims) * (2 if longest > 1 else 1) + 3 * len(tables.objective.code)
+        self._build = Job(build, steps, tables, values, moves, ns=80 + 2**dims * dims + actions * each)
+        self._start = Job(_start, memory["plans"], tables.value_range, own, values, ns=5 + 2 * actions)
+        self._sweep = Job(sweep, tallies, moves, values, ns=actions * (3 + 1.3 * dims))
+        self._evaluate = Job(evaluate, moves, values, own.q, own.explorer, ns=actions * (3 + 1.3 * dims))
+        self._fetch, self._spread = _copying(live, own), _copying(own, live)
 
     def plan(self, has_new_parameters: bool, interrupted: Callable[[], bool]) -> Work:
         """On the model's last fit."""
-        plan, counters, dims = self._plan, self._counters, len(self._problem.axes)
-        formulas, anew = 3 * len(self._model.code), has_new_parameters or self._is_new
-        yield from self._model.tabulate(self._tables, anew)
-        if anew and self._problem.cost is not None:
-            yield from self._tabulate_cost(self._vertices, 30 + self._actions * (10 + formulas))
+        ingest = self._model.ingest
+        yield from self._model.tabulate(self._tabulator, anew=has_new_parameters or self._is_new)
         if self._is_new:
             yield from self._fetch()
-            yield from self._adopt(self._vertices, 5 + 2 * self._actions)
+            yield from self._start(self._vertices)
             self._is_new = False
-        plan["learnt"] = self._model.learnt_ends()
-        plan["optimism"] = OPTIMISM / (1 + (counters["explored_samples"] / OPTIMISM_SAMPLES) ** 2)
-        each = (25 + 10 * dims) * (2 if plan["stride"] > 1 else 1) + formulas
+        self._step["optimism"] = OPTIMISM / (1 + (ingest.regimes.explored / OPTIMISM_SAMPLES) ** 2)
+        self._step["has_rates"] = ingest.queue.has_rates
         for _ in range(MOST_BUILDS):
-            yield from self._build(self._vertices, 80 + 2**dims * dims + self._actions * each)
+            yield from self._build(self._vertices)
             moved = yield from self._converge(interrupted)
+            yield from self._publish()
             if moved < REBUILD or interrupted():
                 return
 
     def _converge(self, interrupted: Callable[[], bool]) -> Working[float]:
         """Returns how far V has moved, as a share of it."""
-        tally, counters, moved = self._tally, self._counters, 0.0
-        share_now = -math.expm1(-self._plan["decay"] * self._plan["stride"])
-        for count in range(1, int(LONGEST / share_now) + FEWEST_SWEEPS):
+        tally, moved = self._tally, 0.0
+        now = -math.expm1(-self._step["decay"] * self._step["longest"])  # 1 - γ
+        for count in range(1, int(LONGEST / now) + FEWEST_SWEEPS):
             tally["backward"] = not tally["backward"]
             tally["least"], tally["total"], tally["change"] = math.inf, 0.0, 0.0
-            yield from self._sweep(self._vertices, self._actions * (3 + 1.3 * len(self._problem.axes)))
+            yield from self._sweep(self._vertices)
             mean, change = tally["total"] / self._vertices, tally["change"] / self._vertices
             tally["origin"] = tally["least"]
             tally["floor"] = 0.1 * abs(mean - tally["least"]) + 1e-6 * abs(mean) + TINY
             moved += change
-            if change <= TOLERANCE * share_now or (count >= FEWEST_SWEEPS and interrupted()):
+            if change <= TOLERANCE * now or (count >= FEWEST_SWEEPS and interrupted()):
                 break
-        yield from self._publish()
-        counters["plans"] += 1
-        counters["steering"] = 1
         return moved
 
+    def _publish(self) -> Work:
+        yield from self._evaluate(self._vertices)
+        yield from self._spread()
+        self._plans["count"] += 1
+        self._plans["is_steering"] = True
 
-def _copying(source: Tables, target: Tables) -> Callable[[], Work]:
+
+def _copying(source: Plan, target: Plan) -> Callable[[], Work]:
     pairs = [] if source is target else zip(source[1:], target[1:], strict=True)
     dims, (vertices, actions) = int(source.grid["dims"][0]), target.q.shape
-    jobs = [Job(resample, source.grid, table, target.grid, out, np.zeros(dims)) for table, out in pairs]
-
-    def copy() -> Work:
-        for job in jobs:
-            yield from job(vertices, dims * (8 + 0.5 * actions))
-
-    return copy
+    each = dims * (8 + 0.5 * actions)
+    jobs = [
+        Job(resample, source.grid, table, target.grid, out, np.zeros(dims), ns=each) for table, out in pairs
+    ]
+    return lambda: (amount for job in jobs for amount in job(vertices))

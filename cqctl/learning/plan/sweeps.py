@@ -1,18 +1,16 @@
 """Q-VERTEX sweeps (17), for two value functions at once: the policy's and the explorer's.
 
-Like the online updates, a backup minimises at the vertices and then interpolates.
+Like the online updates, a backup minimises at the vertices and then interpolates. Sweeps change only V. The
+compiler leaves out the explorer's sums wherever a caller does not use them.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cqctl.jit import kernel
+from cqctl.jit import inlined, kernel
 from cqctl.learning.arrays import Boxed, Floats
-from cqctl.learning.counters import end_value
-from cqctl.learning.plan.transitions import COST, EXPLORING, STAY
-from cqctl.learning.problem import End
+from cqctl.learning.plan.transitions import EXPLORER, POLICY, Transitions
 
 TALLY = np.dtype(
     [
@@ -27,54 +25,59 @@ TALLY = np.dtype(
 )
 
 
+@inlined
+def unsigned(index: int) -> int:
+    """Numba then leaves out the test for a negative index."""
+    return np.uint64(index)  # type: ignore[return-value]
+
+
+@inlined
+def backup(
+    moves: Transitions, width: int, point: int, action: int, values: Floats, own: int
+) -> tuple[float, float]:
+    """Solved for the share of the vertex `own` in its successor, which at short steps is nearly all."""
+    last, stay = unsigned(values.shape[1] - 1), 0.0
+    plain, hope = np.float64(moves.costs[point, action, POLICY]), np.float64(moves.costs[point, action, last])
+    for i in range(width):
+        corner, weight = moves.corners[point, action, i], moves.weights[point, action, i]
+        if corner == own:
+            stay += weight
+        else:
+            plain, hope = plain + weight * values[corner, POLICY], hope + weight * values[corner, last]
+    return (plain / (1 - stay), hope / (1 - stay)) if stay else (plain, hope)
+
+
+@inlined
+def best_backup(moves: Transitions, width: int, vertex: int, values: Floats) -> tuple[int, float, float]:
+    """The policy's action at a vertex, and both new values of V."""
+    best, least, hoped = 0, math.inf, math.inf
+    for action in range(moves.costs.shape[1]):
+        plain, hope = backup(moves, width, vertex, action, values, vertex)
+        best, least, hoped = action if plain < least else best, min(least, plain), min(hoped, hope)
+    return best, least, hoped
+
+
 @kernel
-def sweep(
-    tallies: Boxed,
-    corners: NDArray[np.uint32],
-    transitions: NDArray[np.float32],
-    values: Floats,
-    q: Floats,
-    explorer: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    """Gauss-Seidel. `values` has the policy's V and the explorer's side by side."""
-    tally, width = tallies[0], corners.shape[2]
+def sweep(tallies: Boxed, moves: Transitions, values: Floats, start: int, stop: int) -> None:
+    """Gauss-Seidel."""
+    tally = tallies[0]
     for count in range(start, stop):
-        vertex = np.uint64(len(q) - 1 - count if tally.backward else count)
-        least = hoped = math.inf
-        for action in range(q.shape[1]):
-            plain = float(transitions[vertex, action, width + COST])
-            exploring = float(transitions[vertex, action, width + EXPLORING])
-            for i in range(width):
-                corner, weight = corners[vertex, action, i], float(transitions[vertex, action, i])
-                plain += weight * values[corner, 0]
-                exploring += weight * values[corner, 1]
-            q[vertex, action], explorer[vertex, action] = plain, exploring
-            least, hoped = min(least, plain), min(hoped, exploring)
-        for action in range(q.shape[1]):
-            stay = float(transitions[vertex, action, width + STAY])
-            q[vertex, action] += stay * (least - q[vertex, action])
-            explorer[vertex, action] += stay * (hoped - explorer[vertex, action])
-        change = max(abs(least - values[vertex, 0]), abs(hoped - values[vertex, 1]))
+        vertex = unsigned(len(values) - 1 - count if tally.backward else count)
+        _, least, hoped = best_backup(moves, moves.corners.shape[2], vertex, values)
+        change = max(abs(least - values[vertex, POLICY]), abs(hoped - values[vertex, EXPLORER]))
         tally.change += change / (abs(least - tally.origin) + tally.floor + change)
         tally.least, tally.total = min(tally.least, least), tally.total + least
-        values[vertex, 0], values[vertex, 1] = least, hoped
+        values[vertex, POLICY], values[vertex, EXPLORER] = least, hoped
 
 
 @kernel
-def adopt(
-    plans: Boxed, all_counters: Boxed, q: Floats, explorer: Floats, values: Floats, start: int, stop: int
+def evaluate(
+    moves: Transitions, values: Floats, q: Floats, explorer: Floats | None, start: int, stop: int
 ) -> None:
-    """Start from a Q that came from elsewhere, within the range that values can have now.
-
-    A first plan starts from above, where the sweeps converge faster.
-    """
-    counters = all_counters[0]
-    failure = end_value(counters, End.FAILURE, plans[0].failure_cost)
-    for vertex in range(start, stop):
-        least = hoped = max(counters.high, failure) if counters.plans else counters.high
-        for action in range(q.shape[1] if counters.plans else 0):
-            least, hoped = min(least, q[vertex, action]), min(hoped, explorer[vertex, action])
-        floor = min(counters.low, failure)
-        values[vertex, 0], values[vertex, 1] = max(least, floor), max(hoped, floor)
+    """Q from V."""
+    width, nobody = moves.corners.shape[2], unsigned(len(values))
+    for point in range(start, stop):
+        for action in range(q.shape[1]):
+            q[point, action], hope = backup(moves, width, unsigned(point), action, values, nobody)
+            if explorer is not None:
+                explorer[point, action] = hope

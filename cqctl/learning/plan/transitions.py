@@ -1,203 +1,164 @@
 """From each vertex and action to its successor's simplex under the model, so that a backup is a gather.
 
-Costs are kept as values, g/ρ. Each transition has two: the policy's, and the explorer's, which is hopeful.
+Costs are kept as values, g/ρ. The planner's transitions have two: the policy's, and the explorer's hope.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
+from cqctl.learning.algebra import copy
 from cqctl.learning.arrays import Boxed, Floats, Record
-from cqctl.learning.counters import HUGE, end_value, widen
 from cqctl.learning.data.samples import REACH
+from cqctl.learning.discount import cost_weights
 from cqctl.learning.grid.diagonal import CURVATURE, best_mirror
 from cqctl.learning.grid.regular import blend, locate, locate_mirrored, position
-from cqctl.learning.model.tables import COST_DEVIATION, UNCERTAINTY
-from cqctl.learning.objective import RATE, ending, has, overshoot_risk, value, wrap
-from cqctl.learning.problem import End
+from cqctl.learning.model.tables import COST_DEVIATION, UNCERTAINTY, Tables
+from cqctl.learning.objective import RATE, cost, ending, has, overshoot_risk, wrap
+from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import MAX_DIMS
+from cqctl.learning.value_range import end_value, within
 
 STEP_CELLS = 2.5  # that a step may cross, however coarse the grid. At 1.5, a Furuta pendulum keeps falling.
 MARGIN = 0.1  # of each range: what lies this far ahead of a limit is not worth exploring
 
-# The columns of a transition after its weights: its two costs, and the vertex's own weight.
-COST, EXPLORING, STAY = range(3)
-PLAN = np.dtype(
+POLICY, EXPLORER = 0, -1  # columns of the costs and of V. Where there is only one, it serves for both.
+STEP = np.dtype(
     [
-        ("rho", "f8"),
         ("decay", "f8"),  # ρ times the seconds a decision
         ("late", "f8"),  # the successor's share in an interval's cost
-        ("stride", "f8"),  # most decisions a step
-        ("failure_cost", "f8"),
+        ("has_rates", "i8"),  # whether a learnt cost is a rate, or else the mean over a decision
+        ("longest", "f8"),  # decisions a step
         ("optimism", "f8"),
-        ("learnt", "i8", 3),  # by End: whether its table is in use
+        # The step in hand: where it starts, its decisions, and the displacement in each.
         ("state", "f8", MAX_DIMS),
-        ("step", "f8", MAX_DIMS),
+        ("stride", "f8"),
+        ("motion", "f8", MAX_DIMS),
         ("curvature", CURVATURE),
     ]
 )
 
 
-@inlined
-def _cost(plan: Record, objective: Record, code: NDArray[np.int32], frame: Floats) -> float:
-    return value(objective, code, frame, RATE) / float(plan.rho)
+class Transitions(NamedTuple):
+    """Q = costs + Σ weights V[corners], by point and action."""
+
+    corners: NDArray[np.uint32]
+    weights: NDArray[Any]  # these hold the discount, and the chance that the episode goes on
+    costs: NDArray[Any]  # these hold the value of an end, and have a column for each V
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...], width: int, columns: int, dtype: type) -> "Transitions":
+        wide = (*shape, width)
+        return cls(np.zeros(wide, np.uint32), np.zeros(wide, dtype), np.zeros((*shape, columns), dtype))
+
+
+def make_steps(problem: Problem) -> Boxed:
+    """For steps of one decision."""
+    steps, interval = np.zeros(1, STEP), problem.h * problem.hold
+    early, late = cost_weights(problem.rho, interval)
+    steps["decay"], steps["late"], steps["stride"] = problem.rho * interval, late / (early + late), 1
+    return steps
 
 
 @inlined
-def _act(frame: Floats, dims: int, action: Floats) -> None:
-    for i in range(len(action)):
-        frame[dims + i] = action[i]
-
-
-@kernel
-def tabulate_cost(
-    grids: Boxed,
-    plans: Boxed,
-    all_counters: Boxed,
-    objectives: Boxed,
-    code: NDArray[np.int32],
-    frame: Floats,
-    actions: Floats,
-    tables: NDArray[np.float32],
-    start: int,
-    stop: int,
-) -> None:
-    """Tabulate the cost's expression, and widen the range of values to hold it."""
-    grid = grids[0]
-    for vertex in range(start, stop):
-        position(grid, vertex, frame)
-        for action in range(len(actions)):
-            _act(frame, grid.dims, actions[action])
-            tables[grid.dims, vertex, action] = cost = _cost(plans[0], objectives[0], code, frame)
-            if abs(cost) < HUGE:
-                widen(all_counters[0], cost)
+def connect(grid: Record, out: Transitions, point: int, action: int, first: int, onward: float) -> None:
+    """Store the located simplex, from the column `first` on."""
+    for i in range(grid.dims + 1):
+        out.corners[point, action, first + i] = grid.corner[i]
+        out.weights[point, action, first + i] = onward * grid.weight[i]
 
 
 @inlined
-def _stride(grid: Record, plan: Record, tables: NDArray[np.float32], vertex: int) -> float:
+def _hazard(tables: Tables, action: int, end: int) -> float:
+    """The chance of a learnt end at the located point. Regression blurs a rare event, so sharpen it again."""
+    if not tables.has_ends[end - 1]:
+        return 0.0
+    return min(max((blend(tables.grids[0], tables.ends[end - 1], action) - 0.1) / 0.5, 0.0), 1.0)
+
+
+@inlined
+def arrive(step: Record, tables: Tables, action: int, left: float, mirror: int) -> tuple[float, float, float]:
+    """Take the step, which leaves at the cost `left`. Returns its cost and its chances to fail and succeed.
+
+    The objective's frame is then at the successor, and the grid located there.
+    """
+    grid, objective, span = tables.grids[0], tables.objective, tables.value_range[0]
+    for axis in range(grid.dims):
+        objective.frame[axis] = step.state[axis] + step.stride * step.motion[axis]
+    wrap(grid, objective.frame)
+    copy(objective.frame[grid.dims :], tables.actions[action])
+    locate_mirrored(grid, objective.frame, mirror)
+    is_known = has(objective, RATE)
+    arrived = cost(objective) if is_known else blend(grid, tables.cost, action)
+    late = step.late if is_known or step.has_rates else (step.stride + 1) / (2 * step.stride)
+    end = ending(grid, objective)
+    fails = 1.0 if end == End.FAILURE else _hazard(tables, action, End.FAILURE.value)
+    if end == End.NONE:
+        fails = max(fails, overshoot_risk(grid, objective))
+    succeeds = 1.0 if end == End.SUCCESS else _hazard(tables, action, End.SUCCESS.value)
+    return (1 - late) * within(span, left) + late * within(span, arrived), fails, (1 - fails) * succeeds
+
+
+@inlined
+def _stride(step: Record, tables: Tables, vertex: int) -> float:
     """Decisions in this vertex's step. Each step smears the values by about a cell, so it crosses a few."""
-    stride = float(plan.stride)
-    if stride > 1:
-        for axis in range(grid.dims):
-            reach = max(STEP_CELLS / grid.density[axis], REACH * grid.span[axis])
-            for action in range(tables.shape[2]):
-                stride = min(stride, reach / (abs(tables[axis, vertex, action]) + 1e-300))
+    grid, stride = tables.grids[0], float(step.longest)
+    for axis in range(grid.dims if stride > 1 else 0):
+        reach = max(STEP_CELLS / grid.density[axis], REACH * grid.span[axis])
+        for action in range(len(tables.actions)):
+            stride = min(stride, reach / (abs(tables.motion[axis, vertex, action]) + 1e-300))
     return max(stride, 1.0)
 
 
 @inlined
-def _step(
-    grid: Record, plan: Record, tables: NDArray[np.float32], vertex: int, action: int, stride: float
-) -> None:
+def _aim(step: Record, tables: Tables, vertex: int, action: int) -> None:
     """The displacement in each decision of the step, by the midpoint rule: as a sample averages it."""
+    grid = tables.grids[0]
     for axis in range(grid.dims):
-        plan.step[axis] = tables[axis, vertex, action]
-    if stride > 1:
+        step.motion[axis] = tables.motion[axis, vertex, action]
+    if step.stride > 1:
         for axis in range(grid.dims):
-            plan.step[axis] = plan.state[axis] + (stride - 1) / 2 * plan.step[axis]
-        locate(grid, plan.step)
+            step.motion[axis] = step.state[axis] + (step.stride - 1) / 2 * step.motion[axis]
+        locate(grid, step.motion)
         for axis in range(grid.dims):
-            plan.step[axis] = blend(grid, tables[axis], action)
+            step.motion[axis] = blend(grid, tables.motion[axis], action)
 
 
 @inlined
-def _hazard(grid: Record, plan: Record, tables: NDArray[np.float32], action: int, end: int) -> float:
-    """The chance of a learnt end at the located point. Regression blurs a rare event, so sharpen it again."""
-    if not plan.learnt[end]:
-        return 0.0
-    return min(max((blend(grid, tables[grid.dims + end], action) - 0.1) / 0.5, 0.0), 1.0)
-
-
-@inlined
-def _within(counters: Record, cost: float) -> float:
-    """A cost that cannot be evaluated is the dearest."""
-    return float(max(cost, counters.low) if cost < counters.high else counters.high)
-
-
-@inlined
-def _limit_ahead(
-    grid: Record, plan: Record, objective: Record, code: NDArray[np.int32], frame: Floats
-) -> bool:
-    for axis in range(grid.dims):
-        frame[axis] += math.copysign(MARGIN * grid.span[axis], plan.step[axis])
-    wrap(grid, frame)
-    return ending(grid, objective, code, frame) == End.FAILURE
+def _hope(step: Record, tables: Tables, plain: float, boldness: float, fails: float) -> float:
+    """The explorer takes an unknown place to be cheap, or dear where a limit is near."""
+    grid, span, frame = tables.grids[0], tables.value_range[0], tables.objective.frame
+    hope = float(plain + boldness * (span.low - plain))
+    if plain - hope > 0.01 * (span.high - span.low):
+        for axis in range(grid.dims):
+            frame[axis] += math.copysign(MARGIN * grid.span[axis], step.motion[axis])
+        wrap(grid, frame)
+        if fails > 0 or ending(grid, tables.objective) == End.FAILURE:
+            return float(plain + boldness * (span.high - plain))
+    return hope
 
 
 @kernel
-def build(
-    grids: Boxed,
-    plans: Boxed,
-    all_counters: Boxed,
-    objectives: Boxed,
-    code: NDArray[np.int32],
-    frame: Floats,
-    actions: Floats,
-    tables: NDArray[np.float32],
-    uncertainty_grids: Boxed,
-    uncertainties: Floats,
-    values: Floats,
-    corners: NDArray[np.uint32],
-    transitions: NDArray[np.float32],
-    start: int,
-    stop: int,
-) -> None:
-    grid, plan, counters, objective = grids[0], plans[0], all_counters[0], objectives[0]
-    dims, failure = grid.dims, end_value(counters, End.FAILURE, plan.failure_cost)
+def build(steps: Boxed, tables: Tables, values: Floats, out: Transitions, start: int, stop: int) -> None:
+    """`values` chooses the diagonals."""
+    step, grid, coarse, span = steps[0], tables.grids[0], tables.coarse[0], tables.value_range[0]
+    failure, success = end_value(span, End.FAILURE), end_value(span, End.SUCCESS)
     for vertex in range(start, stop):
-        position(grid, vertex, plan.state)
-        locate(uncertainty_grids[0], plan.state)
-        uncertainty = blend(uncertainty_grids[0], uncertainties, UNCERTAINTY)
+        position(grid, vertex, step.state)
+        locate(coarse, step.state)
+        boldness = step.optimism * blend(coarse, tables.variance, UNCERTAINTY)
         # The policy must not go where a learnt cost is low only for want of samples.
-        caution = blend(uncertainty_grids[0], uncertainties, COST_DEVIATION)
-        stride = _stride(grid, plan, tables, vertex)
-        mirror = best_mirror(grid, values[:, 0], vertex, plan.curvature)
-        share_now = -math.expm1(-plan.decay * stride)  # 1 - γ
-        known = has(objective, RATE)
-        late = plan.late if known or counters.rates else (stride + 1) / (2 * stride)
-        for action in range(len(actions)):
-            _step(grid, plan, tables, vertex, action, stride)
-            for axis in range(dims):
-                frame[axis] = plan.state[axis] + stride * plan.step[axis]
-            wrap(grid, frame)
-            _act(frame, dims, actions[action])
-            locate_mirrored(grid, frame, mirror)
-            arrived = _cost(plan, objective, code, frame) if known else blend(grid, tables[dims], action)
-            left = tables[dims, vertex, action]
-            cost = (1 - late) * _within(counters, left) + late * _within(counters, arrived)
-            end = ending(grid, objective, code, frame)
-            fails = 1.0 if end == End.FAILURE else _hazard(grid, plan, tables, action, 2)
-            if end == End.NONE:
-                fails = max(fails, overshoot_risk(grid, objective, code, frame))
-            succeeds = (1 - fails) * (1.0 if end == End.SUCCESS else _hazard(grid, plan, tables, action, 1))
-            row = transitions[vertex, action]
-            scale = _connect(
-                grid, vertex, (1 - share_now) * (1 - fails - succeeds), corners[vertex, action], row
-            )
-            # The explorer takes an unknown place to be cheap, or dear where a limit is near.
-            hoped = cost + plan.optimism * uncertainty * (counters.low - cost)
-            tempting = cost - hoped > 0.01 * (counters.high - counters.low)
-            if tempting and (fails > 0 or _limit_ahead(grid, plan, objective, code, frame)):
-                hoped = cost + plan.optimism * uncertainty * (counters.high - cost)
-            final = (1 - share_now) * (fails * failure + succeeds * counters.low)
-            cost = min(cost + caution, counters.high)
-            row[dims + 1 + COST] = scale * (share_now * cost + final)
-            row[dims + 1 + EXPLORING] = scale * (share_now * hoped + final)
-
-
-@inlined
-def _connect(
-    grid: Record, vertex: int, onward: float, corners: NDArray[np.uint32], row: NDArray[np.float32]
-) -> float:
-    """Store the located simplex, solved for the vertex's own share in it. Returns that solution's factor."""
-    stay = 0.0
-    for i in range(grid.dims + 1):
-        stay += onward * grid.weight[i] if grid.corner[i] == vertex else 0.0
-    scale = 1 / (1 - stay)
-    for i in range(grid.dims + 1):
-        corners[i] = grid.corner[i]
-        row[i] = 0.0 if grid.corner[i] == vertex else scale * onward * grid.weight[i]
-    row[grid.dims + 1 + STAY] = stay
-    return scale
+        caution = blend(coarse, tables.variance, COST_DEVIATION)
+        mirror = best_mirror(grid, values[:, POLICY], vertex, step.curvature)
+        step.stride = _stride(step, tables, vertex)
+        now = -math.expm1(-step.decay * step.stride)  # 1 - γ
+        for action in range(len(tables.actions)):
+            _aim(step, tables, vertex, action)
+            plain, fails, succeeds = arrive(step, tables, action, tables.cost[vertex, action], mirror)
+            connect(grid, out, vertex, action, 0, (1 - now) * (1 - fails - succeeds))
+            final = (1 - now) * (fails * failure + succeeds * success)
+            out.costs[vertex, action, POLICY] = now * min(plain + caution, span.high) + final
+            out.costs[vertex, action, EXPLORER] = now * _hope(step, tables, plain, boldness, fails) + final

@@ -1,34 +1,17 @@
 """The greedy policy of a Q table."""
 
-import functools
-import itertools
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from cqctl.jit import bind, inlined, kernel
-from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
+from cqctl.jit import inlined, kernel
+from cqctl.learning.arrays import Arrays, Boxed, Floats, Integers, Record
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.mesh import Mesh, find
 from cqctl.learning.grid.regular import blend
 from cqctl.learning.problem import Problem
-from cqctl.learning.sizing import action_count
+from cqctl.learning.slices import bound
 
 BATCH = 32  # states
-
-
-def action_table(problem: Problem) -> Floats:
-    """One row of values for each action index."""
-    return np.array(list(itertools.product(*problem.actions.values())), dtype=np.float64)
-
-
-def fits(problem: Problem, arrays: Arrays) -> bool:
-    """Whether Q has a shape that these states and actions can have."""
-    *nodes, actions = arrays["q"].shape
-    is_regular = len(nodes) == len(problem.axes) and min(nodes) >= 2
-    return (is_regular or "mesh" in arrays) and actions == action_count(problem)
 
 
 @inlined
@@ -50,7 +33,7 @@ def _one(grid: Boxed, mesh: Mesh | None, q: Floats, state: Floats) -> tuple[int,
 
 @kernel
 def _many(
-    grids: Boxed, mesh: Mesh | None, q: Floats, states: Floats, indices: NDArray[np.int64], values: Floats
+    grids: Boxed, mesh: Mesh | None, q: Floats, states: Floats, indices: Integers, values: Floats
 ) -> None:
     """`grids` are copies of one grid, so that as many points can be located at a time."""
     for start in range(0, len(states), len(grids)):
@@ -64,40 +47,51 @@ def _many(
 
 
 class Policy:
-    """`q` has the shape (*nodes, actions). A C-ordered, writable float64 array is used in place.
+    """From states to action values. It reads `arrays` in place: "q", and those of a refined grid."""
 
-    A refined grid's Q has another shape, and needs the learner's `arrays` beside it.
-    """
+    def __init__(self, problem: Problem, arrays: Arrays) -> None:
+        self.problem, self.arrays, self.q, self._choices = problem, arrays, arrays["q"], problem.choices
+        *nodes, count = self.q.shape
+        is_regular = len(nodes) == len(problem.axes) and min(nodes) >= 2
+        if count != len(self._choices) or not (is_regular or "mesh" in arrays):
+            raise ValueError(f"a Q table of shape {self.q.shape} does not fit these states and actions")
+        self.actions, self.basis = np.array(self._choices), Basis.of(problem.axes, arrays)
+        self._table = np.require(self.q, np.float64, ["C", "A", "W"]).reshape(-1, count)
+        self.state = np.zeros(len(problem.axes))  # the caller fills it in place: the fastest way to ask
+        self._decide = bound(_one, (*self.basis, self._table, self.state))
 
-    def __init__(self, problem: Problem, q: Floats, arrays: Arrays | None = None) -> None:
-        self.actions, arrays = action_table(problem), {**(arrays or {}), "q": q}
-        if not fits(problem, arrays):
-            raise ValueError(f"a Q table of shape {q.shape} does not fit these states and actions")
-        self.basis = Basis.of(problem.axes, arrays)
-        self._q = np.require(q, np.float64, ["C", "A", "W"]).reshape(-1, len(self.actions))
-        self.state = np.zeros(len(problem.axes))
-        # The action index and V at `state`, which the caller fills in place: the fastest way to ask.
-        self.decide: Callable[[], tuple[int, float]] = functools.partial(
-            bind(_one, *self.basis, self._q, self.state), *self.basis, self._q, self.state
-        )
+    def act_once(self) -> tuple[float, ...]:
+        """At `state`."""
+        return self._choices[self._decide()[0]]
 
-    def many(self, states: ArrayLike) -> tuple[NDArray[np.int64], Floats]:
-        """Action indices and V for states of shape (..., dimensions)."""
+    def value_once(self) -> float:
+        return self._decide()[1]
+
+    def act(self, states: ArrayLike) -> Floats:
+        """The last axis of `states` becomes that of the actions."""
+        return self.actions.take(self.look_up(states)[0], axis=0)
+
+    def value(self, states: ArrayLike) -> Floats:
+        return self.look_up(states)[1]
+
+    def look_up(self, states: ArrayLike) -> tuple[Integers, Floats]:
+        """Q's best column, and V."""
         points = np.require(states, np.float64, ["C", "A", "W"])
         if points.shape[-1:] != self.state.shape:
             raise ValueError(f"a state has {len(self.state)} numbers, but the shape is {points.shape}")
         indices, values = np.empty(points.shape[:-1], np.int64), np.empty(points.shape[:-1])
         rows, (grid, mesh) = points.reshape(-1, len(self.state)), self.basis
-        _many(grid.repeat(BATCH), mesh, self._q, rows, indices.reshape(-1), values.reshape(-1))
+        _many(grid.repeat(BATCH), mesh, self._table, rows, indices.reshape(-1), values.reshape(-1))
         return indices, values
 
+    def error(self, states: Floats) -> Floats | None:
+        """A refining grid's estimate in each state's cell; NaN where no transition was seen."""
+        if "cells" not in self.arrays:
+            return None
+        cells = self.arrays["cells"][self.basis.cells(states.reshape(-1, len(self.state)))[0]]
+        with np.errstate(invalid="ignore"):
+            return np.reshape(cells["total"] / cells["samples"], states.shape[:-1])
 
-def fill(buffer: Floats, numbers: Any) -> None:
-    """Copy a caller's numbers into a buffer, since a bound kernel checks neither type nor length."""
-    try:
-        if len(numbers) == len(buffer):
-            buffer[...] = numbers
-            return
-    except (TypeError, ValueError):
-        pass
-    raise ValueError(f"expected {len(buffer)} numbers, not {numbers!r}")
+    def adopt(self, other: "Policy") -> None:
+        """Act from now on as another policy on the same grid does."""
+        self.q[...] = other.q

@@ -1,0 +1,74 @@
+"""The successor of any state under any action, and its derivatives, by the last finished fit.
+
+This is the regression's mean alone: the local correction and the average of fits are only in the tables.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cqctl.jit import kernel
+from cqctl.learning.algebra import assign, copy, dot
+from cqctl.learning.arrays import Floats, fill
+from cqctl.learning.data.features import embed, feature_slope
+from cqctl.learning.data.samples import Layout
+from cqctl.learning.model.regression import AMPLITUDE, FIT, SLOPE, similarity
+from cqctl.learning.model.tables import Fitted
+from cqctl.learning.sizing import CENTRES, FEATURES
+
+# Not in FIT's order, or Numba would warn that it passes one for the other.
+MEAN = np.dtype([(n, FIT[n]) for n in ("centre", "weight", "variance", "features", "size", "mean", "unit")])
+
+
+class Dynamics(NamedTuple):
+    """A copy, so that it holds while the next fit is under way. Before the first, nothing moves."""
+
+    fitted: Fitted
+    width: int  # numbers in a state and an action
+    point: Floats  # scratch
+    near: Floats  # scratch
+
+    @classmethod
+    def of(cls, fitted: Fitted, layout: Layout) -> "Dynamics":
+        own = Fitted(np.zeros(layout.dims, MEAN), fitted.features.copy(), fitted.inputs.copy())
+        return cls(own, layout.parameters, np.zeros(FEATURES), np.zeros(CENTRES))
+
+    def follow(self, fitted: Fitted) -> None:
+        means, features, inputs = self.fitted
+        means[:] = fitted.fits[list(MEAN.names or ())][: len(means)]
+        features[:], inputs[:] = fitted.features, fitted.inputs
+
+    def linearise(self, state: ArrayLike, action: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """The successor after one decision, A and B. It allocates, unlike the kernel."""
+        dims, at = len(self.fitted.fits), np.zeros(self.width)
+        fill(at[:dims], state)
+        fill(at[dims:], action)
+        successor, jacobian = np.zeros(dims), np.zeros((dims, len(at)))
+        linearise(self, at, successor, jacobian)
+        return successor, jacobian[:, :dims], jacobian[:, dims:]
+
+
+@kernel
+def linearise(dynamics: Dynamics, at: Floats, successor: Floats, jacobian: Floats | None) -> None:
+    """`at` is the state and then the action, and `jacobian` [A B], or None only to predict."""
+    (means, features, inputs), point = dynamics.fitted, dynamics.point
+    copy(inputs, at)
+    embed(features, inputs, point)
+    for axis in range(len(means)):
+        fit = means[axis]
+        near, weight, total, bumps = dynamics.near[: fit.size], fit.weight[: fit.size], 0.0, 0.0
+        similarity(fit, point, fit.centre, 0, fit.features, 0, near)
+        for j in range(fit.size):
+            near[j] *= fit.variance[AMPLITUDE] * weight[j]
+            total, bumps = total + weight[j], bumps + near[j]
+        if jacobian is not None:
+            assign(jacobian[axis], 0.0)
+            jacobian[axis, axis] = 1.0
+        for i in range(fit.features):
+            slope = fit.variance[SLOPE + i] * dot(weight, fit.centre[i])
+            total += slope * point[i]
+            if jacobian is not None and features[i].column < dynamics.width:
+                slope += fit.variance[i] * (dot(near, fit.centre[i]) - bumps * point[i])
+                jacobian[axis, features[i].column] += fit.unit * slope * feature_slope(features[i], inputs)
+        successor[axis] = at[axis] + fit.mean + fit.unit * (total + bumps)
