@@ -24,8 +24,8 @@ def measure(name: str) -> str:
 
     low, high = np.transpose([state.range for state in config.state.values()])
     states = np.random.default_rng(0).uniform(low, high, (STATES, 1, len(low)))
-    (values,) = (action.values for action in config.action.values())
-    actions = np.linspace(min(values), max(values), ACTIONS)[:, None]
+    (span,) = (action.span for action in config.action.values())
+    actions = np.linspace(*span, ACTIONS)[:, None]
     one = min(timeit.repeat(tick, setup=driver.reset, number=TICKS, repeat=20)) / TICKS
     grid = min(timeit.repeat(lambda: plant.step(states, actions, h), number=1, repeat=3))
     return f"| {name} | {h:g} s | {1e6 * one:.1f} µs | {1e3 * grid:.0f} ms |"

@@ -47,6 +47,7 @@ class Rig:
     expiry: float  # seconds after which a plant that can should drop an action for its safe one
     seed: int = 0
     values: Mapping[str, Sequence[float]] = field(default_factory=dict)  # that each action chooses among
+    continuous: frozenset[str] = frozenset()  # the actions that also take any value between those
 
 
 class Table(BaseModel):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cqctl.analysis.offline import make_agent
+from cqctl.config.actions import action_key, as_configured
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
@@ -31,8 +32,9 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
     for name, values in now.actions.items():
         if set(values) != set(was.actions[name]):
             raise ConfigError(
-                f"action.{name}.values is {sorted(values)}, but {checkpoint.path} was learnt with "
-                f"{sorted(was.actions[name])}. Change it back, or let `cqctl run` adapt the policy first."
+                f"{action_key(now, name)} is {as_configured(now, name)}, but {checkpoint.path} was learnt "
+                f"with {sorted(was.actions[name])}. "
+                "Change it back, or let `cqctl run` adapt the policy first."
             )
     return checkpoint, parameters
 

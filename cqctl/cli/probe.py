@@ -66,8 +66,8 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
 
 def _warning(config: Config, seconds: float) -> str:
     actions = "; ".join(
-        f"{name} = {', '.join(f'{value:g}' for value in values_to_try(actuator))}"
-        for name, actuator in config.action.items()
+        f"{name} = {', '.join(f'{value:g}' for value in values_to_try(config, name))}"
+        for name in config.action
     )
     limit = (
         f"It stops if {config.limits.trip}." if config.limits.trip else "There is no limits.trip to stop it."

@@ -22,7 +22,7 @@ def warnings_for(config: Config, simulated: bool) -> Iterator[str]:
     for name, action in config.action.items():
         if action.delay > 20 * h:
             yield f"action.{name}.delay is {action.delay / h:.0f} ticks. It is in seconds."
-        if len(action.values) == 1 and len(config.action) == 1:
+        if action.values and len(action.values) == 1 and len(config.action) == 1:
             yield f"action.{name}.values has one value, so there is nothing to choose."
     yield from misspellings(config)
 

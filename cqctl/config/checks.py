@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from graphlib import CycleError
 
+from cqctl.config.actions import grid_values
 from cqctl.config.contradictions import contradictions
 from cqctl.config.messages import suggestion
 from cqctl.config.names import Names, expressions
@@ -62,9 +63,11 @@ def _signals(config: Config) -> Iterator[str]:
 
 
 def _actions(config: Config) -> Iterator[str]:
-    count = math.prod(len(action.values) for action in config.action.values())
+    count = math.prod(map(len, grid_values(config).values()))
     if count > MAX_ACTIONS:
-        yield f"action: the values form {count} combinations, and {MAX_ACTIONS} is the most. Give fewer."
+        has_range = any(action.range for action in config.action.values())
+        cure = "Give fewer." + has_range * " A range counts as its ends and a safe value between them."
+        yield f"action: the values form {count} combinations, and {MAX_ACTIONS} is the most. {cure}"
     for name, action in config.action.items():
         if action.delay > MAX_DELAY * config.loop.h:
             yield f"action.{name}.delay is over {MAX_DELAY} ticks. It is in seconds."

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cqctl.config.actions import grid_values
 from cqctl.config.messages import explain, suggestion
 from cqctl.config.names import Names
 from cqctl.config.schema import Config
@@ -31,7 +32,10 @@ def make_driver(config: Config, folder: Path | None = None) -> Driver[Any]:
         # An action outlives the bad ticks through which it is meant to hold.
         expiry=timing(config).blind + config.loop.h,
         seed=config.loop.seed,
-        values={name: action.values for name, action in config.action.items()},
+        values={
+            name: config.action[name].values or sorted(some) for name, some in grid_values(config).items()
+        },
+        continuous=frozenset(name for name, action in config.action.items() if action.range),
     )
     return driver_class(settings, rig)
 

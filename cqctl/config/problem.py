@@ -6,13 +6,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from cqctl.config.actions import grid_values
 from cqctl.config.names import Names, expressions
-from cqctl.config.schema import Actuator, Config
+from cqctl.config.schema import Config
 from cqctl.config.turns import on_every_turn
 from cqctl.errors import ConfigError
 from cqctl.formulas import syntax
 from cqctl.learning import sizing
-from cqctl.learning.problem import Axis, Method, Problem
+from cqctl.learning.problem import Actuator, Axis, Method, Problem
 
 FAILURES = ("episode.failure", "limits.recover", "limits.trip")
 COPIES = 2  # the learner's arrays, and a checkpoint on its way to the disk
@@ -32,7 +33,7 @@ def problem_of(config: Config, parameters: Mapping[str, float] | None = None) ->
             Axis(name, state.range[0], state.range[1], state.periodic, state.nodes)
             for name, state in config.state.items()
         ),
-        actions={name: _safest_first(action) for name, action in config.action.items()},
+        actions=grid_values(config),
         h=config.loop.h,
         rho=config.objective.rho,
         hold=config.loop.hold,
@@ -42,6 +43,10 @@ def problem_of(config: Config, parameters: Mapping[str, float] | None = None) ->
         failure_cost=config.episode.failure_cost,
         parameters=dict(config.parameters if parameters is None else parameters),
         measured=json.dumps([measured, config.objective.cost_form, meanings(names, sources)]),
+        actuators={
+            name: Actuator(a.safe, a.range is not None, a.move_cost, a.slew, a.dwell, a.delay)
+            for name, a in config.action.items()
+        },
     )
 
 
@@ -54,11 +59,6 @@ def _known_limit(names: Names, limit: str) -> str | None:
     except ValueError:  # written out, it is past the limits of an expression
         return None
     return text and names.in_states(text)
-
-
-def _safest_first(action: Actuator) -> tuple[float, ...]:
-    """The lowest index wins a tie, so where nothing is known the policy does the least."""
-    return tuple(sorted(action.values, key=lambda value: (abs(value - action.safe), value)))
 
 
 def method_of(config: Config) -> Method:

@@ -132,12 +132,16 @@ class State(Table):
 
 
 class Actuator(Table):
-    """One output. Several form their product."""
+    """One output, with either `range` or `values`. Several form their product."""
 
-    values: Annotated[list[float], Field(min_length=1), AfterValidator(_distinct)]
-    """The values to choose among, such as values = [-1, 0, 1]."""
+    range: Interval | None = None
+    """Any value from low to high, such as range = [0, 100]. `safe` may lie outside it."""
+    values: Annotated[list[float], Field(min_length=1), AfterValidator(_distinct)] | None = None
+    """The only values to choose among, as for a relay: values = [0, 1]."""
     safe: float
     """The value that leaves the rig harmless, such as safe = 0."""
+    move_cost: NotNegative | None = None
+    """The cost of a unit of change, in the cost's units x seconds. Default: enough to be quiet at rest."""
     slew: Positive | None = None
     """The fastest change, in units a second."""
     dwell: NotNegative = 0.0
@@ -146,6 +150,21 @@ class Actuator(Table):
     """Seconds until an action takes effect, rounded to whole ticks."""
     field: str | None = None
     """The field that reports this action in mode observe. Default: the action's own name."""
+
+    @model_validator(mode="after")
+    def _range_or_values(self) -> Self:
+        if (self.range is None) == (self.values is None):
+            both = ", not both" if self.range else ""
+            raise ValueError(
+                f"give range = [0, 100] for any value in between, or values = [0, 1] for only those{both}"
+            )
+        return self
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the most that a controller may ask for, beside the safe value."""
+        ends = self.range or [self.safe, *(self.values or ())]
+        return min(ends), max(ends)
 
 
 class Objective(Table):
@@ -315,7 +334,7 @@ class Config(Table):
     state: Annotated[dict[Name, State], Field(min_length=1, max_length=MAX_STATES)]
     """One to six tables such as [state.angle], each with a range."""
     action: Annotated[dict[Name, Actuator], Field(min_length=1, max_length=MAX_NAMES)]
-    """A table such as [action.torque], with values and safe."""
+    """A table such as [action.torque], with range or values, and safe."""
     objective: Objective
     episode: Episode = Field(default_factory=Episode)
     limits: Limits = Field(default_factory=Limits)

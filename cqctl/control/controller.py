@@ -217,8 +217,10 @@ class Controller:
                 )
             if not math.isfinite(value):
                 return BadSample(Drop.NOT_FINITE, f"{name} is {value}, not a finite number")
-            if value not in actuator.values:  # devices report in single precision
-                value = next((v for v in actuator.values if math.isclose(v, value, rel_tol=1e-6)), value)
+            if value not in (
+                listed := self.agent.problem.actions[name]
+            ):  # devices report in single precision
+                value = next((v for v in listed if math.isclose(v, value, rel_tol=1e-6)), value)
             seen.append(float(value))
         self.action = tuple(seen)
         return None

@@ -11,7 +11,7 @@ class _Channel:
 
     def __init__(self, name: str, actuator: Actuator, h: float) -> None:
         self.name = name
-        self.low, self.high = min(actuator.safe, *actuator.values), max(actuator.safe, *actuator.values)
+        self.low, self.high = actuator.span
         self.step = (actuator.slew or math.inf) * h
         self.dwell = actuator.dwell - 1e-6 * h  # times are products of floats
         self.safe = self.target = self.applied = actuator.safe
@@ -33,7 +33,7 @@ class Guard:
         applied = []
         for index, channel in enumerate(self._channels):
             value = wanted[index]
-            if not channel.low <= value <= channel.high:
+            if not channel.low <= value <= channel.high and value != channel.safe:
                 if not math.isfinite(value):
                     raise Fault(f"the controller asked for {channel.name} = {value}")
                 value = min(max(value, channel.low), channel.high)

@@ -24,6 +24,25 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class Actuator:
+    safe: float
+    continuous: bool = False  # any value between the least and the greatest of `Problem.actions` will do
+    move_cost: float | None = None  # cost x s for a unit of change; None: derived
+    slew: float | None = None  # units a second
+    dwell: float = 0.0  # s
+    delay: float = 0.0  # s
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Values joined by ramps; two at one time are a step. The last holds, unless it all repeats."""
+
+    times: tuple[float, ...]  # s, from 0 and never falling
+    values: tuple[float, ...]
+    repeat: bool = False
+
+
+@dataclass(frozen=True)
 class Problem:
     axes: tuple[Axis, ...]
     actions: Mapping[str, tuple[float, ...]]
@@ -37,6 +56,8 @@ class Problem:
     failure_cost: float | None = None  # None: dearer than going on
     parameters: Mapping[str, float] = field(default_factory=dict)
     measured: str = ""  # names how the costs and ends that are left out are measured; only ever compared
+    actuators: Mapping[str, Actuator] = field(default_factory=dict)  # empty if only `actions` is known
+    profiles: Mapping[str, Profile] = field(default_factory=dict)  # of the parameters that have one
 
     @property
     def ranges(self) -> list[tuple[float, float]]:

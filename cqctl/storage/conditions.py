@@ -1,6 +1,7 @@
 """What a checkpoint was learnt under, and the changes under which nothing of it holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,11 @@ def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) 
     signals = meanings(names, names.ancestry(config.state))
     driver = str(config.driver.get("kind", ""))
     return Conditions(problem=problem, driver=driver, signals=signals, is_unplanned=is_unplanned)
+
+
+def is_same_config(before: Problem, now: Problem) -> bool:
+    """Whatever the parameters' values were. A checkpoint of format 1 does not know the actuators."""
+    return now == replace(before, parameters=now.parameters, actuators=before.actuators or now.actuators)
 
 
 def refuse_conflicts(old: Conditions, new: Conditions, path: Path) -> None:

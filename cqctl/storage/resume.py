@@ -5,7 +5,6 @@ import filecmp
 import logging
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from cqctl.errors import CqctlError
@@ -13,7 +12,7 @@ from cqctl.learning.agent import Agent
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.stored import open_policy
 from cqctl.storage.checkpoint import FORMAT, NEWEST, Checkpoint, load_checkpoint
-from cqctl.storage.conditions import Conditions, refuse_conflicts
+from cqctl.storage.conditions import Conditions, is_same_config, refuse_conflicts
 from cqctl.storage.files import replacing, unused_name
 
 log = logging.getLogger(__name__)
@@ -28,7 +27,7 @@ def resume(folder: Path, agent: Agent, now: Conditions) -> Checkpoint | None:
     set_aside_damaged(checkpoint)
     before, kept = checkpoint.conditions.problem, agent.stored()
     is_whole = all(name in kept and kept[name].shape == old.shape for name, old in checkpoint.arrays.items())
-    if not is_whole or replace(before, parameters=now.problem.parameters) != now.problem:
+    if not is_whole or not is_same_config(before, now.problem):
         copy = keep_copy(checkpoint)
         log.info(
             "The config or cqctl has changed. What holds is carried over; the original is kept as %s.", copy

@@ -113,8 +113,9 @@ def _check_values(encoder: Encoder, rig: Rig) -> None:
         sent: dict[tuple[bytes, ...], float] = {}
         for value in (rig.safe[name], *values):
             if (twin := sent.setdefault(tuple(encoder({**rig.safe, name: value})), value)) != value:
+                cure = ", or list values in place of the range" if name in rig.continuous else ""
                 raise ConfigError(
-                    f"driver.action sends {name} = {twin:g} and {value:g} alike. Give it more digits."
+                    f"driver.action sends {name} = {twin:g} and {value:g} alike. Give it more digits{cure}."
                 )
 
 

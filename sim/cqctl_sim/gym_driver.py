@@ -96,6 +96,10 @@ class GymDriver(Driver[GymSettings]):
         if isinstance(space, Box):
             return False
         (name,), choices = safe, range(int(space.start), int(space.start + space.n))
+        if name in self.rig.continuous:
+            raise ConfigError(
+                f"action.{name}.range: {env} takes only whole numbers. Give values = {list(choices)}."
+            )
         for value in (safe[name], *self.rig.values.get(name, ())):
             if value not in choices:
                 raise ConfigError(

@@ -103,7 +103,7 @@ def _state_notes(config: Config, units: Mapping[str, str]) -> dict[str, str]:
 
 def _action_notes(config: Config, units: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: f"{min(action.values):g} to {max(action.values):g}, safe at {action.safe:g}; "
+        name: f"{action.span[0]:g} to {action.span[1]:g}, safe at {action.safe:g}; "
         + _unit(units, f"action.{name}")
         for name, action in config.action.items()
     }

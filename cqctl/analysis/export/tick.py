@@ -74,9 +74,9 @@ def _at_most(seconds: float, h: float) -> str:
 
 def _actuators(config: Config) -> Iterator[str]:
     for action in config.action.values():
-        span = (min(action.safe, *action.values), max(action.safe, *action.values), action.safe)
+        span = (*action.span, action.safe)
         step = action.slew * config.loop.h if action.slew else math.inf
-        spelt = repr(step) if step < span[1] - span[0] else "DBL_MAX"
+        spelt = repr(step) if step < max(span) - min(span) else "DBL_MAX"
         yield f"    {{{', '.join(map(single, span))}, {spelt}, {_at_least(action.dwell, config.loop.h)}}},"
 
 

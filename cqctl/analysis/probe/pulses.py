@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from cqctl.analysis.probe.listening import crossed_limit
 from cqctl.analysis.probe.response import Response, Trace, identify
-from cqctl.config.schema import Actuator, Config
+from cqctl.config.actions import grid_values
+from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
@@ -28,9 +29,10 @@ class Pulses:
     problems: list[str] = field(default_factory=list)
 
 
-def values_to_try(actuator: Actuator) -> list[float]:
+def values_to_try(config: Config, name: str) -> list[float]:
     """The gentlest first, so that a wrong sign or a failing stop shows before full power does."""
-    values = sorted(set(actuator.values) - {actuator.safe}, key=lambda v: (abs(v - actuator.safe), -v))
+    safe = config.action[name].safe
+    values = sorted(set(grid_values(config)[name]) - {safe}, key=lambda v: (abs(v - safe), -v))
     half = MOST_VALUES // 2
     return values if len(values) <= MOST_VALUES else values[:half] + values[-half:]
 
@@ -71,7 +73,7 @@ class _Pulser:
         config, actuator = self._config, self._config.action[name]
         trace = Trace(config)
         self._rest(trace, 0.0)
-        for value in values_to_try(actuator):
+        for value in values_to_try(config, name):
             self._drive(trace, name, value)
             self._rest(trace, value - actuator.safe)
             began = time.monotonic()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cqctl.config.actions import action_key
 from cqctl.learning import sizing
 from cqctl.learning.arrays import Floats
 from cqctl.learning.problem import Problem
@@ -21,6 +22,7 @@ class Excitation:
     def __init__(self, problem: Problem) -> None:
         self._dims, self._names = len(problem.axes), [*(axis.name for axis in problem.axes), *problem.actions]
         self._values = {name: np.sort(values) for name, values in problem.actions.items()}
+        self._keys = {name: action_key(problem, name) for name in problem.actions}
         ranges = [(axis.low, axis.high) for axis in problem.axes]
         ranges += [(values[0], values[-1]) for values in self._values.values()]
         self._low, self._high = np.array(ranges).T
@@ -66,7 +68,7 @@ class Excitation:
         for i, name in enumerate(self._names):
             least, most, is_state = self._least[i], self._most[i], i < self._dims
             seen = name + (f" is always {least:g}" if least == most else f" runs from {least:g} to {most:g}")
-            key = f"state.{name}.range" if is_state else f"action.{name}.values"
+            key = f"state.{name}.range" if is_state else self._keys[name]
             if self._high[i] == self._low[i]:
                 continue
             if is_state and least == most:
