@@ -67,9 +67,7 @@ class InProcess:
         config = validate(tables)
         agent, driver = make_agent(config), make_driver(config)
         if self.learnt:
-            agent.restore(
-                {name: array.copy() for name, array in self.learnt.arrays.items()}, self.learnt.problem
-            )
+            agent.restore(self.learnt.stored(), self.learnt.problem)
         self.learnt = self.learnt or agent
         self.controller = controller = Controller(config, agent, driver, ModeState(Mode(mode), Mode(mode)))
         actions, seen, fault = [], [], None
