@@ -20,21 +20,25 @@ def _least_time(function, repeats=5):
     return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=repeats))
 
 
-def _as_discrete_dp(moves, gamma):
+def _as_discrete_dp(transitions, gamma):
     """The same problem, with an absorbing state for the ends."""
     from quantecon.markov import DiscreteDP
 
-    vertices, actions, width = moves.corners.shape
+    vertices, actions, width = transitions.corners.shape
     pairs = vertices * actions
     chances = scipy.sparse.csr_matrix(
-        (moves.weights.ravel() / gamma, moves.corners.ravel().astype(np.int32), width * np.arange(pairs + 1)),
+        (
+            transitions.weights.ravel() / gamma,
+            transitions.corners.ravel().astype(np.int32),
+            width * np.arange(pairs + 1),
+        ),
         (pairs, vertices),
     )
     ending = scipy.sparse.csr_matrix((1 - chances.sum(axis=1)).round(12))
     chances = scipy.sparse.bmat([[chances, ending], [None, [[1.0]]]], format="csr")
     chances.eliminate_zeros()
     states, choices = np.divmod(np.arange(pairs + 1), actions)
-    return DiscreteDP(np.append(-moves.costs.ravel(), 0.0), chances, gamma, states, choices)
+    return DiscreteDP(np.append(-transitions.costs.ravel(), 0.0), chances, gamma, states, choices)
 
 
 def solve():
@@ -49,9 +53,12 @@ def solve():
 
 def _against_quantecon(rig, nodes):
     bellman, basis = rig.solver().bellman, Basis(make_grid(rig.problem.axes, (nodes, nodes)))
-    moves = bellman.transitions(basis, basis.vertices())
-    start, peer = np.full(basis.size, hull(bellman.value_range)[1]), _as_discrete_dp(moves, bellman.gamma)
-    exact = iteration.gauss_seidel(moves, bellman.gamma, start, 1e-11).q.min(axis=1)
+    transitions = bellman.transitions(basis, basis.vertices())
+    start, peer = (
+        np.full(basis.size, hull(bellman.value_range)[1]),
+        _as_discrete_dp(transitions, bellman.gamma),
+    )
+    exact = iteration.gauss_seidel(transitions, bellman.gamma, start, 1e-11).q.min(axis=1)
     settings = [{"method": "mpi", "k": k} for k in (2, 3, 5, 7, 10, 20, 40, 80, 160)] + [{"method": "vi"}]
     times = {}
     for options in settings:
@@ -68,7 +75,7 @@ def _against_quantecon(rig, nodes):
     # Exact policy iteration takes minutes. Its first step alone is a floor under its time.
     times["pi, one step"] = _least_time(lambda: peer.solve(method="pi", max_iter=1), 1)
     ours, jacobi = (
-        _least_time(lambda sweep=sweep: sweep(moves, bellman.gamma, start, TOLERANCE), repeats)
+        _least_time(lambda sweep=sweep: sweep(transitions, bellman.gamma, start, TOLERANCE), repeats)
         for sweep, repeats in ((iteration.gauss_seidel, 7), (iteration.jacobi, 1))
     )
     best, whole = min(times, key=times.get), _least_time(lambda: rig.solver().solve(basis), 3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cqctl
-from cqctl.analysis.solve.diagonals import Diagonals
+from cqctl.analysis.solve.diagonals import recut
 from cqctl.analysis.solve.iteration import apply
 from cqctl.config.reader import read_config
 from cqctl.learning.grid.basis import Basis
@@ -165,13 +165,15 @@ def test_other_diagonals_leave_each_successor_where_it_was():
     basis = Basis(make_grid(axes, (5, 6, 4)))
     corners, weights = basis.simplices(rng.uniform(-2, 7, (basis.size, 2, 3, 3)) * [0.3, 1, 0.2])
     weights *= rng.choice([0, 0.3], (basis.size, 2, 3, 1))
-    moves = Transitions(corners.reshape(-1, 2, 12), weights.reshape(-1, 2, 12), np.zeros((basis.size, 2, 1)))
+    transitions = Transitions(
+        corners.reshape(-1, 2, 12), weights.reshape(-1, 2, 12), np.zeros((basis.size, 2, 1))
+    )
     x, angle, y = basis.vertices().T
     separable = 1 + x**2 + np.sin(angle) + 5 * y  # so every diagonal interpolates it alike
-    before = corners.copy(), apply(moves, separable)
-    Diagonals(basis.grid, moves).suit(rng.random(basis.size))
+    before = corners.copy(), apply(transitions, separable)
+    recut(basis.grid, transitions, rng.random(basis.size))
     assert (corners != before[0]).mean() > 0.3
-    assert apply(moves, separable) == pytest.approx(before[1])
+    assert apply(transitions, separable) == pytest.approx(before[1])
 
 
 def test_a_solved_cart_pole_is_balanced_as_a_planned_one_is(tmp_path):

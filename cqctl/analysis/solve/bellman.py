@@ -57,11 +57,14 @@ class Bellman:
     def transitions(self, basis: Basis, points: Floats) -> Transitions:
         shape, width = (len(points), action_count(self.problem)), basis.dims + 1
         _refuse_unless_it_fits((12 * self.samples * width + 32) * math.prod(shape))
-        moves, ends = Transitions.zeros(shape, self.samples * width, 1, np.float64), []
+        transitions, ends = Transitions.zeros(shape, self.samples * width, 1, np.float64), []
         size = max(1, CHUNK // shape[1])
         for start in range(0, len(points), size):
             rows = slice(start, start + size)
-            part, costs = Transitions._make(array[rows] for array in moves), moves.costs[rows, :, 0]
+            part, costs = (
+                Transitions._make(array[rows] for array in transitions),
+                transitions.costs[rows, :, 0],
+            )
             fails, succeeds = np.zeros((2, *costs.shape))
             for sample in range(self.samples):
                 outcome = self.outcome(points[rows])
@@ -75,7 +78,7 @@ class Bellman:
                 ends.append((costs, fails, succeeds))
         for costs, fails, succeeds in ends:  # what an end is worth is known only now
             costs += fails * self.failure + succeeds * end_value(self.value_range, End.SUCCESS.value)
-        return moves
+        return transitions
 
     def outcome(self, states: Floats) -> Outcome:
         """The plant's answer, which widens the range of values. A cost that is not finite is the dearest."""

@@ -10,15 +10,9 @@ from cqctl.learning.grid.regular import difference, locate_mirrored, position
 from cqctl.learning.plan.transitions import Transitions, connect
 
 
-class Diagonals:
-    """Of the transitions of a regular grid's vertices, which are changed in place."""
-
-    def __init__(self, grid: Boxed, moves: Transitions) -> None:
-        self._grid, self._links, self._mirrors = grid, moves, np.zeros(len(moves.costs), np.uint8)
-
-    def suit(self, values: Floats) -> None:
-        scratch = np.zeros(1, CURVATURE), np.zeros((2, self._grid["dims"][0]))
-        _recut(self._grid, self._links, self._mirrors, values, *scratch)
+def recut(grid: Boxed, transitions: Transitions, values: Floats) -> None:
+    """Change the transitions of a regular grid's vertices in place."""
+    _recut(grid, transitions, values, np.zeros(1, CURVATURE), np.zeros((2, grid["dims"][0])))
 
 
 @inlined
@@ -38,23 +32,13 @@ def _successor(
 
 
 @kernel
-def _recut(
-    grids: Boxed,
-    moves: Transitions,
-    mirrors: NDArray[np.uint8],
-    values: Floats,
-    curvatures: Boxed,
-    points: Floats,
-) -> None:
+def _recut(grids: Boxed, transitions: Transitions, values: Floats, scratch: Boxed, points: Floats) -> None:
     grid = grids[0]
     for vertex in range(len(values)):
-        mirror = best_mirror(grid, values, vertex, curvatures[0])
-        if mirror == mirrors[vertex]:
-            continue
-        mirrors[vertex] = mirror
-        for action in range(moves.costs.shape[1]):
-            corners, weights = moves.corners[vertex, action], moves.weights[vertex, action]
+        mirror = best_mirror(grid, values, vertex, scratch[0])
+        for action in range(transitions.costs.shape[1]):
+            corners, weights = transitions.corners[vertex, action], transitions.weights[vertex, action]
             for first in range(0, len(corners), grid.dims + 1):
                 onward = _successor(grid, corners[first:], weights[first:], points[0], points[1])
                 locate_mirrored(grid, points[0], mirror)
-                connect(grid, moves, vertex, action, first, onward)
+                connect(grid, transitions, vertex, action, first, onward)

@@ -22,11 +22,11 @@ def bounds(bellman: Bellman, basis: Basis, start: Floats, tolerance: float) -> l
     (31) and (32), but for each action, since online each action has a sample point of its own.
     """
     points, boxes = _box_points(bellman.problem, basis)
-    moves = bellman.transitions(basis, points)
-    own = Transitions._make(array[: basis.size].copy() for array in moves)
+    transitions = bellman.transitions(basis, points)
+    own = Transitions._make(array[: basis.size].copy() for array in transitions)
     middle, lower, upper = (
         gauss_seidel(own, bellman.gamma, start, tolerance, side)
-        for side in (None, Boxes(moves, boxes, False), Boxes(moves, boxes, True))
+        for side in (None, Boxes(transitions, boxes, False), Boxes(transitions, boxes, True))
     )
     # Outwards by what the sweeps leave undone.
     return [lower.q - lower.error - middle.error, middle.q, upper.q + upper.error + middle.error]
@@ -57,10 +57,10 @@ def residuals(bellman: Bellman, basis: Basis, values: Floats, points: Floats) ->
     return np.asarray(abs(targets - basis.interpolate(values, points)))
 
 
-def traffic(moves: Transitions, basis: Basis, q: Floats) -> Floats:
+def traffic(transitions: Transitions, basis: Basis, q: Floats) -> Floats:
     """How densely greedy paths from everywhere pass each vertex: how far an error there spreads."""
     chosen = np.arange(basis.size), q.argmin(axis=1)
-    corners, weights = moves.corners[chosen].ravel(), moves.weights[chosen]
+    corners, weights = transitions.corners[chosen].ravel(), transitions.weights[chosen]
     passing = volume = 0.5 ** basis.cells(basis.vertices())[2]
     for _ in range(TRAFFIC_STEPS):
         passing = volume + np.bincount(corners, (weights * passing[:, None]).ravel(), basis.size)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.algebra import copy, multiply
+from cqctl.learning.algebra import multiply
 from cqctl.learning.arrays import Floats
 from cqctl.learning.plan.sweeps import backup, best_backup, evaluate, unsigned
 from cqctl.learning.plan.transitions import Transitions
@@ -28,7 +28,7 @@ Unrolled = tuple[int, ...]
 class Boxes(NamedTuple):
     """For Theorem 5's bounds, each vertex and action takes the best or the worst transition in its box."""
 
-    moves: Transitions
+    transitions: Transitions
     points: NDArray[np.uint32]  # by vertex: the rows of those that lie in its box
     is_upper: bool
 
@@ -46,15 +46,16 @@ class Solution(NamedTuple):
 
 @inlined
 def _take_extremes(boxes: Boxes, width: int, vertex: int, values: Floats, own: int, out: Transitions) -> None:
-    sign = -1.0 if boxes.is_upper else 1.0
+    (corners, weights, costs), sign = boxes.transitions, -1.0 if boxes.is_upper else 1.0
     for action in range(out.costs.shape[1]):
         best, least = boxes.points[vertex, 0], math.inf
-        for point in boxes.points[vertex]:
-            value = sign * backup(boxes.moves, width, point, action, values, own)[0]
-            best, least = point if value < least else best, min(value, least)
-        out.costs[vertex, action, 0] = boxes.moves.costs[best, action, 0]
-        copy(out.corners[vertex, action], boxes.moves.corners[best, action])
-        copy(out.weights[vertex, action], boxes.moves.weights[best, action])
+        for i in range(boxes.points.shape[1]):
+            value = sign * backup(boxes.transitions, width, boxes.points[vertex, i], action, values, own)[0]
+            best, least = boxes.points[vertex, i] if value < least else best, min(value, least)
+        out.costs[vertex, action, 0] = costs[best, action, 0]
+        for i in range(width):
+            out.corners[vertex, action, i] = corners[best, action, i]
+            out.weights[vertex, action, i] = weights[best, action, i]
 
 
 @kernel
@@ -70,17 +71,17 @@ def _minimise(q: Floats, values: Floats) -> float:
 
 
 @kernel
-def _jacobi(moves: Transitions, boxes: Boxes | None, values: Floats, q: Floats) -> float:
+def _jacobi(transitions: Transitions, boxes: Boxes | None, values: Floats, q: Floats) -> float:
     if boxes is not None:
         for vertex in range(len(q)):
-            _take_extremes(boxes, moves.corners.shape[2], vertex, values, unsigned(len(q)), moves)
-    evaluate(moves, values, q, None, 0, len(q))
+            _take_extremes(boxes, transitions.corners.shape[2], vertex, values, unsigned(len(q)), transitions)
+    evaluate(transitions, values, q, None, 0, len(q))
     return _minimise(q, values[:, 0])
 
 
 @kernel
 def _improve(
-    moves: Transitions,
+    transitions: Transitions,
     boxes: Boxes | None,
     greedy: Transitions,
     values: Floats,
@@ -88,18 +89,18 @@ def _improve(
     unrolled: Unrolled,
 ) -> float:
     """A Gauss-Seidel sweep that gathers each vertex's best transition, while that is in the cache."""
-    change, width = 0.0, len(unrolled) or moves.corners.shape[2]
+    change, width = 0.0, len(unrolled) or transitions.corners.shape[2]
     for count in range(len(values)):
         vertex = unsigned(len(values) - 1 - count if backward else count)
         if boxes is not None:
-            _take_extremes(boxes, width, vertex, values, vertex, moves)
-        best, least, _ = best_backup(moves, width, vertex, values)
+            _take_extremes(boxes, width, vertex, values, vertex, transitions)
+        best, least, _ = best_backup(transitions, width, vertex, values)
         change, values[vertex, 0] = max(change, abs(least - values[vertex, 0])), least
         corners, weights, stay = greedy.corners[vertex], greedy.weights[vertex], 0.0
         for i in range(width):
-            corners[i], weight = moves.corners[vertex, best, i], moves.weights[vertex, best, i]
+            corners[i], weight = transitions.corners[vertex, best, i], transitions.weights[vertex, best, i]
             weights[i], stay = (0.0, stay + weight) if corners[i] == vertex else (weight, stay)
-        greedy.costs[vertex] = moves.costs[vertex, best, 0]
+        greedy.costs[vertex] = transitions.costs[vertex, best, 0]
         if stay:
             greedy.costs[vertex] /= 1 - stay
             multiply(weights, 1 / (1 - stay))
@@ -119,41 +120,45 @@ def _follow(greedy: Transitions, values: Floats, sweeps: int, unrolled: Unrolled
             values[vertex] = total
 
 
-def apply(moves: Transitions, values: Floats) -> Floats:
+def apply(transitions: Transitions, values: Floats) -> Floats:
     """Q from V, for the transitions of any points."""
-    q = np.empty(moves.costs.shape[:2])
-    evaluate(moves, values.reshape(-1, 1), q, None, 0, len(q))
+    q = np.empty(transitions.costs.shape[:2])
+    evaluate(transitions, values.reshape(-1, 1), q, None, 0, len(q))
     return q
 
 
-def jacobi(moves: Transitions, gamma: float, start: Floats, tolerance: float) -> Solution:
+def jacobi(transitions: Transitions, gamma: float, start: Floats, tolerance: float) -> Solution:
     """P_h^k, as the paper gives it."""
-    values, q, error, sweeps = start.reshape(-1, 1).copy(), np.empty(moves.costs.shape[:2]), math.inf, 0
+    values, q, error, sweeps = start.reshape(-1, 1).copy(), np.empty(transitions.costs.shape[:2]), math.inf, 0
     while error > tolerance and sweeps < MOST_SWEEPS:
-        error, sweeps = _jacobi(moves, None, values, q) * gamma / (1 - gamma), sweeps + 1
+        error, sweeps = _jacobi(transitions, None, values, q) * gamma / (1 - gamma), sweeps + 1
     return Solution(q, error, sweeps * q.size)
 
 
 def gauss_seidel(
-    moves: Transitions, gamma: float, start: Floats, tolerance: float, boxes: Boxes | None = None
+    transitions: Transitions, gamma: float, start: Floats, tolerance: float, boxes: Boxes | None = None
 ) -> Solution:
     """P^ve in alternating orders. Between its sweeps come cheaper ones that keep the actions fixed.
 
-    With `boxes`, `moves` is only room for those that are taken from them.
+    With `boxes`, `transitions` is only room for those that are taken from them.
     """
-    values, q, width = start.reshape(-1, 1).copy(), np.empty(moves.costs.shape[:2]), moves.corners.shape[2]
+    values, q, width = (
+        start.reshape(-1, 1).copy(),
+        np.empty(transitions.costs.shape[:2]),
+        transitions.corners.shape[2],
+    )
     greedy = Transitions(np.empty((len(q), width), np.uint32), np.empty((len(q), width)), np.empty(len(q)))
     unrolled = (0,) * width if width <= MAX_DIMS + 1 else ()
     backups, rounds, following, change = 0, MOST_SWEEPS // MOST_FOLLOWING, 0, math.inf
     for count in range(1, rounds + 1):
-        before, change = change, _improve(moves, boxes, greedy, values, count % 2 == 0, unrolled)
+        before, change = change, _improve(transitions, boxes, greedy, values, count % 2 == 0, unrolled)
         # The first actions are not worth following far. An upper bound is a game, where that can also cycle.
         is_cycling = boxes and boxes.is_upper and change >= before
         following = following // 2 if is_cycling else min(following + 1, MOST_FOLLOWING)
         _follow(greedy, values.reshape(-1), following, unrolled)
         backups += q.size + following * len(q)
         if change * gamma / (1 - gamma) <= NEARLY * tolerance or count == rounds:
-            error, backups = _jacobi(moves, boxes, values, q) * gamma / (1 - gamma), backups + q.size
+            error, backups = _jacobi(transitions, boxes, values, q) * gamma / (1 - gamma), backups + q.size
             if error <= tolerance:
                 break
     return Solution(q, error, backups)

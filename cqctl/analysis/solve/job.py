@@ -48,11 +48,8 @@ class Job:
 
     def run(self, folder: Path) -> dict[str, Any]:
         """The caller owns `folder`."""
-        config, old = self.config, load_checkpoint(folder)
-        problem, learning = (
-            problem_of(config, read_latch(folder).parameters(config.parameters)),
-            method_of(config),
-        )
+        config, learning, old = self.config, method_of(self.config), load_checkpoint(folder)
+        problem = problem_of(config, read_latch(folder).parameters(config.parameters))
         if learning.refine == "uniform":  # it ends on the regular grid, so that is solved at once
             learning = replace(learning, refine="off")
         memory = make_memory(problem, learning)
@@ -79,9 +76,7 @@ class Job:
             "backups": solution.backups,
             "error": solution.error,
             "grid_error": solver.grid_error(basis, values, reached),
-            "bounds": _bounds(solver, basis, values, memory["q"].shape, folder / BOUNDS)
-            if self.bounds
-            else None,
+            "bounds": _bounds(solver, basis, values, folder / BOUNDS) if self.bounds else None,
         }
         samples = simulated_samples(bellman, learning.seed) if self.plant else {}
         stored = as_planned(bellman, learning, solution.q, memory) | samples
@@ -107,18 +102,11 @@ class Job:
         return dynamics, dynamics.visited
 
 
-def _bounds(
-    solver: Solver, basis: Basis, start: Floats, shape: tuple[int, ...], file: Path
-) -> dict[str, Any]:
+def _bounds(solver: Solver, basis: Basis, start: Floats, file: Path) -> dict[str, Any]:
     lower, q, upper = errors.bounds(solver.bellman, basis, start, solver.allowed)
-    tables = {"lower": lower, "q": q, "upper": upper}
+    tables = {"lower": lower, "q": q, "upper": upper, "vertices": basis.vertices()}
+    named = {name: table.reshape(*basis.grid["nodes"][0, : basis.dims], -1) for name, table in tables.items()}
     with replacing(file) as output:
-        np.savez(
-            output,
-            allow_pickle=False,
-            vertices=basis.vertices().reshape(*shape[:-1], -1),
-            actions=np.array(solver.bellman.problem.choices),
-            **{name: values.reshape(shape) for name, values in tables.items()},
-        )
+        np.savez(output, allow_pickle=False, actions=np.array(solver.bellman.problem.choices), **named)
     width = upper.min(axis=1) - lower.min(axis=1)
     return {"file": str(file), "mean_width": float(width.mean()), "max_width": float(width.max())}

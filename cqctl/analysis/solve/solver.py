@@ -7,7 +7,7 @@ import numpy as np
 
 from cqctl.analysis.solve import errors, iteration
 from cqctl.analysis.solve.bellman import Bellman
-from cqctl.analysis.solve.diagonals import Diagonals
+from cqctl.analysis.solve.diagonals import recut
 from cqctl.analysis.solve.iteration import Solution
 from cqctl.analysis.solve.trajectories import along_trajectories
 from cqctl.learning.arrays import Floats
@@ -38,34 +38,31 @@ class Solver(NamedTuple):
 
     def solve_as_planned(self, basis: Basis) -> Solution:
         """With each cell cut along the diagonal that suits V, as the planner cuts it."""
-        moves, start, backups = self.bellman.transitions(basis, basis.vertices()), None, 0
-        diagonals = Diagonals(basis.grid, moves)
+        transitions, start, backups = self.bellman.transitions(basis, basis.vertices()), None, 0
         for _ in range(RECUTS if basis.dims > 1 else 0):
-            rough = self._rough.converge(moves, start)
+            rough = self._rough.converge(transitions, start)
             start, backups = rough.values(), backups + rough.backups
-            diagonals.suit(start)
-        solution = self.converge(moves, start)
+            recut(basis.grid, transitions, start)
+        solution = self.converge(transitions, start)
         return solution._replace(backups=backups + solution.backups)
 
     @property
     def _rough(self) -> "Solver":
         return self._replace(tolerance=max(self.tolerance, ROUGH))
 
-    def converge(self, moves: Transitions, start: Floats | None = None) -> Solution:
+    def converge(self, transitions: Transitions, start: Floats | None = None) -> Solution:
         # From above, every sweep lowers V, so those with fixed actions do no harm.
-        start = np.full(len(moves.costs), hull(self.bellman.value_range)[1]) if start is None else start
+        start = np.full(len(transitions.costs), hull(self.bellman.value_range)[1]) if start is None else start
         sweep = iteration.jacobi if self.method == "jacobi" else iteration.gauss_seidel
-        return sweep(moves, self.bellman.gamma, start, self.allowed)
+        return sweep(transitions, self.bellman.gamma, start, self.allowed)
 
     def solve_from(self, basis: Basis, starts: Floats) -> tuple[Solution, Floats]:
         """Along trajectories. Also returns the points where the solution holds."""
         vertices, bellman = basis.vertices(), self.bellman
-        moves, first = (
-            bellman.transitions(basis, vertices),
-            np.unique(basis.simplices(starts)[0]).astype(np.int64),
-        )
+        transitions = bellman.transitions(basis, vertices)
+        first, lowest = np.unique(basis.simplices(starts)[0]).astype(np.int64), hull(bellman.value_range)[0]
         solution, reached = along_trajectories(
-            moves, bellman.gamma, hull(bellman.value_range)[0], self.allowed, first, self.seed
+            transitions, bellman.gamma, lowest, self.allowed, first, self.seed
         )
         return solution, vertices[reached]
 
@@ -79,11 +76,11 @@ class Solver(NamedTuple):
 
         start = None
         while True:
-            moves = self.bellman.transitions(basis, basis.vertices())
-            rough = self._rough.converge(moves, start)
-            q[: basis.size], traffic = rough.q, errors.traffic(moves, basis, rough.q)
+            transitions = self.bellman.transitions(basis, basis.vertices())
+            rough = self._rough.converge(transitions, start)
+            q[: basis.size], traffic = rough.q, errors.traffic(transitions, basis, rough.q)
             if not basis.bisect(q, functools.partial(harm, rough.values(), traffic), len(q)):
-                return self.converge(moves)
+                return self.converge(transitions)
             start = q[: basis.size].min(axis=1)
 
     def grid_error(self, basis: Basis, values: Floats, near: Floats | None = None) -> dict[str, float]:
@@ -103,5 +100,5 @@ class Solver(NamedTuple):
 
 
 def anywhere(problem: Problem, count: int, rng: np.random.Generator) -> Floats:
-    low, high = np.array([(axis.low, axis.high) for axis in problem.axes]).T
+    low, high = np.transpose(problem.ranges)
     return rng.uniform(low, high, (count, len(low)))

@@ -67,20 +67,22 @@ class Stage:
         self._step["longest"] = longest = max(1.0, np.clip(cell, *STEP_DISCOUNTS) / self._step["decay"])
         self._tally["floor"], self._is_new = TINY, True
         self._tabulator = model.tabulator(own.grid)
-        tables, moves = self._tabulator.tables, Transitions.zeros(own.q.shape, dims + 1, 2, np.float32)
+        tables, transitions = self._tabulator.tables, Transitions.zeros(own.q.shape, dims + 1, 2, np.float32)
         # Their pages are worth touching before the first tick.
         self.large_arrays: list[NDArray[Any]] = [
             own.q,
             own.explorer,
-            *moves,
+            *transitions,
             values,
             *self._tabulator.large_arrays,
         ]
         each = (25 + 10 * dims) * (2 if longest > 1 else 1) + 3 * len(tables.objective.code)
-        self._build = Job(build, steps, tables, values, moves, ns=80 + 2**dims * dims + actions * each)
+        self._build = Job(build, steps, tables, values, transitions, ns=80 + 2**dims * dims + actions * each)
         self._start = Job(_start, memory["plans"], tables.value_range, own, values, ns=5 + 2 * actions)
-        self._sweep = Job(sweep, tallies, moves, values, ns=actions * (3 + 1.3 * dims))
-        self._evaluate = Job(evaluate, moves, values, own.q, own.explorer, ns=actions * (3 + 1.3 * dims))
+        self._sweep = Job(sweep, tallies, transitions, values, ns=actions * (3 + 1.3 * dims))
+        self._evaluate = Job(
+            evaluate, transitions, values, own.q, own.explorer, ns=actions * (3 + 1.3 * dims)
+        )
         self._fetch, self._spread = _copying(live, own), _copying(own, live)
 
     def plan(self, has_new_parameters: bool, interrupted: Callable[[], bool]) -> Work:

@@ -33,13 +33,16 @@ def unsigned(index: int) -> int:
 
 @inlined
 def backup(
-    moves: Transitions, width: int, point: int, action: int, values: Floats, own: int
+    transitions: Transitions, width: int, point: int, action: int, values: Floats, own: int
 ) -> tuple[float, float]:
     """Solved for the share of the vertex `own` in its successor, which at short steps is nearly all."""
     last, stay = unsigned(values.shape[1] - 1), 0.0
-    plain, hope = np.float64(moves.costs[point, action, POLICY]), np.float64(moves.costs[point, action, last])
+    plain, hope = (
+        np.float64(transitions.costs[point, action, POLICY]),
+        np.float64(transitions.costs[point, action, last]),
+    )
     for i in range(width):
-        corner, weight = moves.corners[point, action, i], moves.weights[point, action, i]
+        corner, weight = transitions.corners[point, action, i], transitions.weights[point, action, i]
         if corner == own:
             stay += weight
         else:
@@ -48,22 +51,24 @@ def backup(
 
 
 @inlined
-def best_backup(moves: Transitions, width: int, vertex: int, values: Floats) -> tuple[int, float, float]:
+def best_backup(
+    transitions: Transitions, width: int, vertex: int, values: Floats
+) -> tuple[int, float, float]:
     """The policy's action at a vertex, and both new values of V."""
     best, least, hoped = 0, math.inf, math.inf
-    for action in range(moves.costs.shape[1]):
-        plain, hope = backup(moves, width, vertex, action, values, vertex)
+    for action in range(transitions.costs.shape[1]):
+        plain, hope = backup(transitions, width, vertex, action, values, vertex)
         best, least, hoped = action if plain < least else best, min(least, plain), min(hoped, hope)
     return best, least, hoped
 
 
 @kernel
-def sweep(tallies: Boxed, moves: Transitions, values: Floats, start: int, stop: int) -> None:
+def sweep(tallies: Boxed, transitions: Transitions, values: Floats, start: int, stop: int) -> None:
     """Gauss-Seidel."""
     tally = tallies[0]
     for count in range(start, stop):
         vertex = unsigned(len(values) - 1 - count if tally.backward else count)
-        _, least, hoped = best_backup(moves, moves.corners.shape[2], vertex, values)
+        _, least, hoped = best_backup(transitions, transitions.corners.shape[2], vertex, values)
         change = max(abs(least - values[vertex, POLICY]), abs(hoped - values[vertex, EXPLORER]))
         tally.change += change / (abs(least - tally.origin) + tally.floor + change)
         tally.least, tally.total = min(tally.least, least), tally.total + least
@@ -72,12 +77,12 @@ def sweep(tallies: Boxed, moves: Transitions, values: Floats, start: int, stop: 
 
 @kernel
 def evaluate(
-    moves: Transitions, values: Floats, q: Floats, explorer: Floats | None, start: int, stop: int
+    transitions: Transitions, values: Floats, q: Floats, explorer: Floats | None, start: int, stop: int
 ) -> None:
     """Q from V."""
-    width, nobody = moves.corners.shape[2], unsigned(len(values))
+    width, nobody = transitions.corners.shape[2], unsigned(len(values))
     for point in range(start, stop):
         for action in range(q.shape[1]):
-            q[point, action], hope = backup(moves, width, unsigned(point), action, values, nobody)
+            q[point, action], hope = backup(transitions, width, unsigned(point), action, values, nobody)
             if explorer is not None:
                 explorer[point, action] = hope
