@@ -1,4 +1,4 @@
-"""The learner's own speed: a step from Python beside MushroomRL's, a backup, and the pieces of planning.
+"""The learner's own speed: a step from Python beside MushroomRL's, a backup, and the slices of planning.
 
 python -m benchmarks.step, with benchmarks/requirements.txt installed.
 """
@@ -71,14 +71,14 @@ def steps():
 
 def planning(preset, ticks):
     """Times every call of `plan` while a preset is learnt, and among them the sweeps."""
-    rig, pieces, swept = Rig(workbench.preset(preset), seed=0), [], np.zeros(2)
+    rig, slices, swept = Rig(workbench.preset(preset), seed=0), [], np.zeros(2)
     plan, stage = rig.agent.plan, rig.agent.planner._stages[-1]
     sweep = stage._sweep._run
 
     def timed_plan():
         began = time.perf_counter()
         if work := plan():
-            pieces.append(time.perf_counter() - began)
+            slices.append(time.perf_counter() - began)
         return work
 
     def timed_sweep(start, stop):
@@ -89,9 +89,9 @@ def planning(preset, ticks):
     rig.agent.plan, stage._sweep._run = timed_plan, timed_sweep
     rig.agent.touch()
     rig.run(ticks)
-    quantiles = ", ".join(f"p{100 * p:g} {np.quantile(pieces, p) * 1e6:.0f}" for p in (0.5, 0.99, 0.999))
+    quantiles = ", ".join(f"p{100 * p:g} {np.quantile(slices, p) * 1e6:.0f}" for p in (0.5, 0.99, 0.999))
     print(
-        f"{preset}, {rig.agent.q.shape}: {swept[0] / swept[1] * 1e9:.1f} ns a backup; pieces, µs: {quantiles}"
+        f"{preset}, {rig.agent.q.shape}: {swept[0] / swept[1] * 1e9:.1f} ns a backup; slices, µs: {quantiles}"
     )
 
 

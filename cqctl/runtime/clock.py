@@ -10,7 +10,7 @@ from cqctl.runtime.allowance import Allowance
 
 Read = Callable[[float], Sample | BadSample]
 Rest = Callable[[float], None]  # attend to commands for at most this many seconds; may return early
-Plan = Callable[[], int]  # one piece of planning; the backups done, or 0 if there is nothing to do
+Plan = Callable[[], int]  # one time slice of planning; the backups done, or 0 if there is nothing to do
 
 READ_SHARE = 0.8  # of h: how long a tick waits for its sample
 LONGEST_REST = 0.05  # s: each process must keep its pulse up
@@ -37,7 +37,7 @@ class Clock(Protocol):
 
     def next_sample(self, read: Read) -> Sample | BadSample: ...
 
-    def plan(self, piece: Plan) -> None: ...
+    def plan(self, work: Plan) -> None: ...
 
 
 def is_silence(sample: Sample | BadSample) -> bool:
@@ -66,7 +66,7 @@ class WallClock:
         self._repeat = Allowance(10e-6, h, beyond=0.005, step=1.1)
         self._doze = min(DOZE_TICKS, int(DOZE / h)) if self._sleeps else 0  # ticks
         self._dozes_until = 0
-        self._piece = Allowance(30e-6, h, beyond=0.02, step=1.05)
+        self._slice = Allowance(30e-6, h, beyond=0.02, step=1.05)
         self._origin = 0.0
         self._share = 1.0  # of the idle time, for planning
         self.has_priority = True  # over other processes
@@ -117,7 +117,7 @@ class WallClock:
             allowance.note(ended - began)
             allowance, began = self._repeat, ended
 
-    def plan(self, piece: Plan) -> None:
+    def plan(self, work: Plan) -> None:
         if self._sleeps and not self.has_priority:
             self._adjust_share()
         if self.index < self._dozes_until:
@@ -125,13 +125,13 @@ class WallClock:
         until = self._origin + (self.index + 1) * self._h - self._lead() - self._nap
         began = burst_began = self._now()
         until = began + self._share * (until - began)
-        self._piece.note(0.0)  # or one bad spell would end planning for good
-        while began + self._piece.seconds < until:
-            if not piece():
+        self._slice.note(0.0)  # or one bad spell would end planning for good
+        while began + self._slice.seconds < until:
+            if not work():
                 self._dozes_until = self.index + self._doze
                 return
             ended = self._now()
-            self._piece.note(ended - began)
+            self._slice.note(ended - began)
             if ended - burst_began > BURST and ended + self._nap < until:
                 self._rest(self._nap)
                 ended = burst_began = self._now()
@@ -172,9 +172,9 @@ class PlantClock:
             pass
         return sample
 
-    def plan(self, piece: Plan) -> None:
+    def plan(self, work: Plan) -> None:
         self._credit = min(self._credit, 0) + self._backups
-        while self._credit > 0 and (done := piece()):
+        while self._credit > 0 and (done := work()):
             self._credit -= done
             self._attend()
 
