@@ -1,8 +1,9 @@
 """The contract between the daemon and a driver. Times are `time.monotonic()` seconds."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, Generic, Literal, TypeVar
@@ -25,6 +26,17 @@ class Drop(StrEnum):
     NOT_FINITE = "not_finite"
     INVALID = "invalid"  # outside a signal's `valid`
     MISTIMED = "mistimed"  # the plant's timestamp disagrees with h
+    REFUSED = "refused"  # the device did not take the last action
+
+
+class Stop(StrEnum):
+    """What is known of the last `make_safe`."""
+
+    PENDING = "pending"  # it is still being seen through
+    CONFIRMED = "confirmed"  # the device has acknowledged it
+    SENT = "sent"  # it went to a device that is there, but nothing confirms it
+    UNCHECKED = "unchecked"  # the driver cannot tell: it counts as sent unless `read` finds the link lost
+    FAILED = "failed"  # in the daemon's status. A driver raises DriverError instead, to say why.
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +77,9 @@ class Driver(ABC, Generic[SettingsT]):
     """The link to one plant.
 
     The supervisor calls `attach` and forks. The loop calls `open`, then `read` and `write` once a tick,
-    with `start` when control begins and `make_safe` when it ends, then `close`. If the loop dies, the
-    supervisor calls `rescue` on its own copy. No call waits without a deadline.
+    with `start` when control begins and `make_safe` when it ends, `confirm_stop` after that, and then
+    `close`. If the loop dies, the supervisor calls `rescue` on its own copy. No call waits without
+    a deadline.
     """
 
     Settings: ClassVar[type[Table]] = Table  # the keys of [driver], other than `kind`
@@ -79,11 +92,22 @@ class Driver(ABC, Generic[SettingsT]):
         self.rig = rig
         self.discarded: Counter[Drop] = Counter()  # input thrown away that `read` did not report
 
+    def addresses(self) -> Sequence[str]:
+        """Names for what it drives, the same in any config, such as "can0/12". One daemon may have each.
+
+        With none, the rig is known by its config file.
+        """
+        return ()
+
     def attach(self) -> None:
         """Take what both processes share, such as a serial port, and wait for the device to boot."""
 
     def open(self) -> None:
         """Get ready in this process, quickly and without sending an action. Raises DriverError."""
+
+    def is_absent(self) -> bool:
+        """True while nothing has ever been at the link's far end, so that nothing can have been sent."""
+        return False
 
     def start(self) -> None:
         """Control begins or resumes: enable the plant."""
@@ -103,6 +127,14 @@ class Driver(ABC, Generic[SettingsT]):
         """Send the safe action first, then whatever else disables the plant. It may replace a `write`."""
         self.write(self.rig.safe)
 
+    def confirm_stop(self) -> Stop:
+        """Called after `make_safe`, and every few hundredths of a second while it returns PENDING.
+
+        Ticks may come between the calls. One call may wait a few seconds for an answer. Raises
+        DriverError if the stop did not arrive or was refused, and `make_safe` is then tried again later.
+        """
+        return Stop.CONFIRMED if self.simulated else Stop.UNCHECKED
+
     def reset(self) -> bool:
         """Begin a new episode, in place of this tick's `write`. False, with nothing sent, if it cannot."""
         return False
@@ -110,15 +142,22 @@ class Driver(ABC, Generic[SettingsT]):
     def close(self) -> None:
         """See the last message out, within a bounded time, and let go of the link."""
 
-    def rescue(self) -> None:
+    def rescue(self) -> Stop | None:
         """Make the plant safe from a process in which the driver is attached but not open."""
         self.open()
         try:
             self.make_safe()
+            return self.await_stop()
         finally:
             self.close()
 
-    def make_safe_unattached(self) -> None:
+    def make_safe_unattached(self) -> Stop | None:
         """For `cqctl safe`. Override it where the safe action should not wait for `attach` to finish."""
         self.attach()
-        self.rescue()
+        return self.rescue()
+
+    def await_stop(self, sleep: Callable[[float], None] = time.sleep) -> Stop:
+        """`confirm_stop` to its end, where no ticks follow."""
+        while (verdict := self.confirm_stop()) is Stop.PENDING:
+            sleep(0.01)
+        return verdict

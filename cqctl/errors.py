@@ -19,6 +19,15 @@ class DriverError(CqctlError):
     """The plant cannot be reached, or is not what the config describes."""
 
 
+class CheckRig(CqctlError):
+    """A stop is not known to have arrived."""
+
+    exit_status = 3
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"the stop may not have arrived, so check the rig: {why.rstrip('.')}.")
+
+
 def describe(error: BaseException) -> str:
     """One line for an error that may come from a user's own driver."""
     if isinstance(error, CqctlError):

@@ -14,6 +14,7 @@ def describe(status: Status) -> str:
     return table(
         {
             "mode": mode(status),
+            "stop": _stop(status),
             "ticks": f"{status['ticks']:,} run, {status['missed']:,} missed",
             "dropped": _counts(status["dropped"]) or "none",
             "updates": f"{status['updates']:,}",
@@ -40,6 +41,12 @@ def mode(status: Status) -> str:
         return str(status["mode"])
     cause = f": {printable(status['fault'])}" if status["fault"] else ""
     return f"{status['mode']}{cause} (arm resumes {status['selected']})"
+
+
+def _stop(status: Status) -> str | None:
+    if status["stop_error"] and status["stop"] != "pending":
+        return printable(f"failed, so check the rig: {status['stop_error']}")
+    return "sent, but nothing on this link confirms it" if status["stop"] == "sent" else status["stop"]
 
 
 def one_line(status: Status) -> str:

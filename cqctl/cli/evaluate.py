@@ -105,7 +105,7 @@ def evaluate(
     else:
         log.info("Trials of %g s on the rig, %d for each side. `cqctl stop` ends them.", seconds, pairs)
         companions = [lambda _: logs.in_background(), lambda _: progress(look)]
-        fault = run_on_rig(config, driver, state_dir, schedule, scores, arm, companions)["fault"]
+        fault = run_on_rig(config, path, driver, state_dir, schedule, scores, arm, companions)["fault"]
     is_complete = bool(scores["ticks"].all())
     result = {"simulated": driver.simulated, "duration": seconds, "complete": is_complete, "fault": fault}
     result |= summarise(config, schedule.trials, scores)

@@ -23,7 +23,7 @@ COMMANDS = {
     "probe": ("probe:probe", "Test the wiring."),
     "run": ("run:run", "Run the daemon."),
     "status": ("talk:status", "Show how the daemon is doing."),
-    "stop": ("talk:stop", "Apply the safe action until `arm`."),
+    "stop": ("safe:stop", "Apply the safe action until `arm`."),
     "arm": ("talk:arm", "Resume control after a stop or fault."),
     "mode": ("talk:mode", "Choose who acts and whether to learn."),
     "set": ("talk:set_parameters", "Change parameters live."),

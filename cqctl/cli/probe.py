@@ -2,27 +2,31 @@
 
 import contextlib
 import math
-import os
 import signal
+import threading
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
+from cqctl.analysis.probe.guardian import Guardian
 from cqctl.analysis.probe.listening import Exchange, Findings, Spread, listen
 from cqctl.analysis.probe.pulses import Pulses, send_pulses, values_to_try
 from cqctl.analysis.probe.response import Response
-from cqctl.cli.options import rig_options, show, table
+from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
-from cqctl.driver import BadSample, Driver
+from cqctl.driver import BadSample
 from cqctl.errors import CqctlError, describe
+from cqctl.runtime.claims import claiming
+from cqctl.runtime.control_socket import ControlServer, Ending
+from cqctl.runtime.exits import exit_signals
+from cqctl.runtime.suspend import staying_awake
 from cqctl.storage.state_dir import owning
 
-INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
 DIRECTIONS = {1: "raises {}", -1: "lowers {}", 0: "moves {} either way, depending on the state"}
 STOPS = {True: "the stop works", False: "THE STOP DOES NOT WORK", None: "the stop is unproven"}
 
@@ -43,13 +47,18 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
     seconds = pulse_time or max(0.2, 10 * config.loop.h)
     if pulse and not yes:
         click.confirm(_warning(config, seconds), abort=True, err=True)
-    pulses = Pulses()
+    pulses, guardian, is_stopped = Pulses(), Guardian(driver, state_dir), True
     with _explained(), contextlib.ExitStack() as stack:
         if state_dir.is_dir():
             stack.enter_context(owning(state_dir, patience=0.0))
+        claims = stack.enter_context(claiming(driver, path, patience=0.0))
         driver.attach()
         if pulse:
-            stack.enter_context(_guarded(driver))
+            stack.enter_context(guardian.watching())
+            stack.enter_context(staying_awake(lambda: not driver.simulated, _interrupt))
+        for number in exit_signals():
+            signal.signal(number, signal.default_int_handler)
+        ControlServer(None, claims).serve_in_background(_obey)
         stack.callback(driver.close)
         driver.open()
         findings = listen(config, driver)
@@ -58,10 +67,14 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
         if pulse and findings.problems:
             findings.notes.append("No pulse was sent: mend the problems first.")
         elif pulse:
-            pulses = send_pulses(config, driver, seconds)
-    findings.problems += pulses.problems
+            pulses = send_pulses(config, driver, seconds, guardian.expect_within)
+            is_stopped = guardian.attempt(driver.await_stop)
+            guardian.dismiss()
+    findings.problems += pulses.problems + ["The last stop may not have arrived: check the rig."] * (
+        not is_stopped
+    )
     show(_as_json(findings, pulses.responses), _as_text(config, findings, pulses.responses))
-    click.get_current_context().exit(int(bool(findings.problems)))
+    click.get_current_context().exit(int(bool(findings.problems)) if is_stopped else FAULT_EXIT)
 
 
 def _warning(config: Config, seconds: float) -> str:
@@ -83,31 +96,16 @@ def _explained() -> Iterator[None]:
         raise (error if isinstance(error, CqctlError) else CqctlError(describe(error))) from None
 
 
-@contextlib.contextmanager
-def _guarded(driver: Driver[Any]) -> Iterator[None]:
-    """As in the daemon, a second process makes the rig safe if this one is killed in mid-pulse."""
-    watch, alive = os.pipe()
-    if (guardian := os.fork()) == 0:
-        try:
-            os.setsid()
-            os.close(alive)
-            if not os.read(watch, 1):
-                driver.rescue()
-        finally:
-            os._exit(0)
-    for number in INTERRUPTS:
-        signal.signal(number, signal.default_int_handler)
-    word = b"done"
-    try:
-        yield
-    except BaseException as error:
-        if not isinstance(error, CqctlError):
-            word = b""  # it may have cut our own stop short
-        raise
-    finally:
-        os.write(alive, word)
-        os.close(alive)
-        os.waitpid(guardian, 0)
+def _interrupt() -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+
+def _obey(request: dict[str, Any]) -> NoReturn:
+    """`cqctl stop` ends a probe, and sends its own stop once the rig is free."""
+    if request["command"] != "stop":
+        raise CqctlError("a probe has the rig.")
+    _interrupt()
+    raise Ending("the probe is ending.")
 
 
 def _finite(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`cqctl run`."""
 
+import logging
 import math
 import os
 import signal
@@ -19,10 +20,11 @@ from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.control.modes import Mode
 from cqctl.monitor.port import listen
-from cqctl.runtime.exits import EXIT_SIGNALS
+from cqctl.runtime.exits import exit_signals
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.start import daemon
-from cqctl.storage.last_config import keep_config
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -55,6 +57,8 @@ def run(
     show(status, describe.describe(status))
     if status["mode"] == Mode.FAULT:
         sys.exit(FAULT_EXIT)
+    if "error" in status:
+        sys.exit(1)
 
 
 def run_daemon(
@@ -67,16 +71,15 @@ def run_daemon(
     port: int | None = None,
 ) -> dict[str, Any]:
     """With a `port`, it serves the live page."""
-    for number in EXIT_SIGNALS:
-        signal.signal(number, lambda *_: os._exit(0))  # until the daemon takes over, there is nothing to undo
+    for number in exit_signals():
+        signal.signal(number, _end_early)
     listener = None if port is None else listen(port)
-    with daemon(config, make_driver(config, path.resolve().parent), state_dir, mode, arm) as supervisor:
+    with daemon(config, path, make_driver(config, path.resolve().parent), state_dir, mode, arm) as supervisor:
 
         def look() -> tuple[str, float | None]:
             status = supervisor.status()
             return describe.one_line(status), extent.share(status["ticks"], status["missed"], config.loop.h)
 
-        keep_config(state_dir, config)
         site = []
         if listener:
             from cqctl.jit import compiled_apart
@@ -84,4 +87,16 @@ def run_daemon(
 
             compiled_apart(lambda: live.compile_maps(config))
             site.append(web.Site(listener, supervisor, path.stem).serving)
-        return supervisor.run(extent, [lambda _: logs.in_background(), *site, lambda _: progress(look)])
+        status = supervisor.run(extent, [lambda _: logs.in_background(), *site, lambda _: progress(look)])
+    if supervisor.unsaved:
+        status["error"] = f"the run's last state is lost: {supervisor.unsaved}."
+        log.error("%s", status["error"])
+    return status
+
+
+def _end_early(number: int, _frame: object) -> None:
+    """Until the daemon takes over, there is nothing to undo."""
+    try:
+        log.info("The run ended: %s during the start.", signal.Signals(number).name)
+    finally:
+        os._exit(0)

@@ -1,62 +1,100 @@
-"""`cqctl safe`."""
+"""`cqctl stop` and `cqctl safe`. They look for a daemon first, so that a broken config blocks no stop."""
 
+import contextlib
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
-from cqctl.cli.options import rig_options, show
-from cqctl.config.drivers import make_driver
-from cqctl.config.reader import read_config
-from cqctl.config.schema import Config
-from cqctl.errors import ConfigError, CqctlError
-from cqctl.runtime.control_socket import ask
-from cqctl.storage.last_config import last_config
-from cqctl.storage.latch import read_latch
+from cqctl.cli import describe
+from cqctl.cli.options import FAULT_EXIT, rig_options, show
+from cqctl.cli.talk import ask_daemon
+from cqctl.errors import CheckRig, CqctlError
+from cqctl.runtime.control_socket import Ending, Starting, ask
+from cqctl.runtime.remote_stop import PATIENCE, stop_daemon
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 2.0  # s with a daemon that does not answer, before the plant is tried directly
+EXIT_TIME = 10.0  # s for a cqctl that is ending to let go of the rig
+VERDICTS = {
+    "confirmed": "The device confirmed the stop.",
+    "sent": "The stop was sent, but nothing on this link confirms it.",
+}
+
+
+@click.command()
+@rig_options
+def stop(path: Path, state_dir: Path) -> None:
+    """Apply the safe action until `arm`, also across restarts. The daemon stays up."""
+    _stop(path, state_dir, is_forced=False)
 
 
 @click.command()
 @rig_options
 def safe(path: Path, state_dir: Path) -> None:
     """Send the safe action and `on_stop`. If a daemon is running, this is `stop`."""
-    if _service_only_observed(state_dir):
-        show({"by": None}, "Nothing was sent: the service only observed, and ended cleanly.")
-    elif _stop_daemon(state_dir):
-        show({"by": "daemon"}, "The running daemon is stopped, and applies the safe action until `arm`.")
+    if "SERVICE_RESULT" not in os.environ:
+        _stop(path, state_dir, is_forced=True)
+    elif _service_left_it_on(state_dir):
+        _stop_directly(path, state_dir, PATIENCE)
     else:
-        driver = make_driver(_config(path, state_dir), path.resolve().parent)
-        if not driver.simulated:  # a simulation ended with its daemon
-            driver.make_safe_unattached()
-        sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
-        show({"action": driver.rig.safe, "by": "driver"}, f"Sent {sent}.")
+        show({"by": None}, "Nothing was sent: the service has left nothing on.")
 
 
-def _stop_daemon(state_dir: Path) -> bool:
-    """Whether one has sent the safe action. One that is still starting has only noted the stop."""
+def _stop(path: Path, state_dir: Path, is_forced: bool) -> None:
+    """Unless it is forced, only a rig that may have been left on is sent the stop with no daemon."""
     try:
-        return not ask(state_dir, "stop", PATIENCE).get("starting")
+        status = stop_daemon(path, state_dir)
+    except Ending:
+        _stop_directly(path, state_dir, EXIT_TIME)
+        return
+    except CqctlError as error:  # whatever we send, it may drive on
+        from cqctl.runtime.direct_stop import stop_directly
+
+        with contextlib.suppress(CqctlError):
+            stop_directly(path, state_dir, None, may_latch=False)
+        raise CheckRig(str(error)) from None
+    if status is None:
+        from cqctl.storage.latch import read_latch
+
+        if is_forced or read_latch(state_dir).stop_error:
+            _stop_directly(path, state_dir, PATIENCE)
+        else:
+            _show_status(ask_daemon(path, state_dir, "stop"))  # it says why there is none
+    elif status.get("starting") and (is_forced or status["stop_error"]):  # it has only noted the stop
+        _stop_directly(path, state_dir, None)
+    else:
+        _show_status(status)
+
+
+def _show_status(status: dict[str, Any]) -> None:
+    status, text = status | {"by": "daemon"}, f"Mode {describe.mode(status)}."
+    if status.get("stop") != "failed":
+        show(status, f"{text} {VERDICTS.get(status.get('stop', ''), '')}".rstrip())
+        return
+    log.critical("%s", error := CheckRig(status["stop_error"]))
+    show(status | {"error": str(error)}, text)
+    click.get_current_context().exit(FAULT_EXIT)
+
+
+def _stop_directly(path: Path, state_dir: Path, patience: float | None) -> None:
+    from cqctl.runtime.direct_stop import stop_directly  # here, so that a daemon is reached fast
+
+    driver, verdict = stop_directly(path, state_dir, patience)
+    sent = ", ".join(f"{name} = {value:g}" for name, value in driver.rig.safe.items())
+    show({"action": driver.rig.safe, "by": "driver", "stop": verdict}, f"Sent {sent}. {VERDICTS[verdict]}")
+
+
+def _service_left_it_on(state_dir: Path) -> bool:
+    """As ExecStopPost, which also follows each refused start. Then the rig, or the daemon, is another's."""
+    from cqctl.storage.latch import is_marked_running
+
+    try:
+        ask(state_dir, "status", PATIENCE)
+    except Starting:
+        return False
     except CqctlError:
-        return False
-
-
-def _service_only_observed(state_dir: Path) -> bool:
-    """As ExecStopPost. A daemon that ends cleanly has made safe whatever it drove; the rest is another's."""
-    if os.environ.get("SERVICE_RESULT") != "success":
-        return False
-    latch = read_latch(state_dir)
-    return not latch.halted and "observe" in (os.environ.get("CQCTL_MODE"), latch.selected)
-
-
-def _config(path: Path, state_dir: Path) -> Config:
-    try:
-        return read_config(path)
-    except ConfigError as error:
-        if (config := last_config(state_dir, path.resolve().parent)) is None:
-            raise
-        log.warning("%s\nUsing the config of the last run instead.", error)
-        return config
+        return is_marked_running(state_dir)
+    return False

@@ -1,4 +1,4 @@
-"""The commands that talk to a running daemon. They read no config, so a broken one cannot block a stop."""
+"""The commands that talk to a running daemon. They read no config."""
 
 import contextlib
 import math
@@ -19,7 +19,7 @@ from cqctl.storage.state_dir import SERVICE_CONFIGS, SERVICE_STATES
 WATCH_PERIOD = 0.5  # s
 
 
-def _ask(path: Path, state_dir: Path, command: str, **arguments: object) -> dict[str, Any]:
+def ask_daemon(path: Path, state_dir: Path, command: str, **arguments: object) -> dict[str, Any]:
     try:
         return ask(state_dir, command, **arguments)
     except NotRunning as error:
@@ -44,7 +44,7 @@ def status(path: Path, state_dir: Path, watch: bool) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             _watch(path, state_dir)
     else:
-        answer = _ask(path, state_dir, "status")
+        answer = ask_daemon(path, state_dir, "status")
         show(answer, describe.describe(answer))
 
 
@@ -56,7 +56,7 @@ def _watch(path: Path, state_dir: Path) -> None:
     redraws = sys.stdout.isatty() and not click.get_current_context().meta.get("json")
     with Live(auto_refresh=False) if redraws else contextlib.nullcontext() as display:
         while True:
-            answer = _ask(path, state_dir, "status")
+            answer = ask_daemon(path, state_dir, "status")
             text = f"{path} at {time.strftime('%X')}\n{describe.describe(answer)}\n"
             if display:
                 display.update(Text(text), refresh=True)
@@ -67,16 +67,9 @@ def _watch(path: Path, state_dir: Path) -> None:
 
 @click.command()
 @rig_options
-def stop(path: Path, state_dir: Path) -> None:
-    """Apply the safe action until `arm`, also across restarts. The daemon stays up."""
-    _show_mode(_ask(path, state_dir, "stop"))
-
-
-@click.command()
-@rig_options
 def arm(path: Path, state_dir: Path) -> None:
     """Resume control after a stop or a fault."""
-    _show_mode(_ask(path, state_dir, "arm"))
+    _show_mode(ask_daemon(path, state_dir, "arm"))
 
 
 @click.command()
@@ -86,7 +79,7 @@ def arm(path: Path, state_dir: Path) -> None:
 )
 def mode(path: Path, state_dir: Path, name: str) -> None:
     """Choose who acts. After a stop or fault, this is the mode that `arm` resumes."""
-    _show_mode(_ask(path, state_dir, "mode", mode=name))
+    _show_mode(ask_daemon(path, state_dir, "mode", mode=name))
 
 
 @click.command("set")
@@ -94,7 +87,7 @@ def mode(path: Path, state_dir: Path, name: str) -> None:
 @click.argument("assignments", metavar="NAME=VALUE...", nargs=-1, required=True)
 def set_parameters(path: Path, state_dir: Path, assignments: tuple[str, ...]) -> None:
     """Change values of [parameters]. They are kept until the config gives them another value."""
-    answer = _ask(path, state_dir, "set", parameters=dict(map(_assignment, assignments)))
+    answer = ask_daemon(path, state_dir, "set", parameters=dict(map(_assignment, assignments)))
     show(answer, ", ".join(f"{name} = {value:g}" for name, value in answer["parameters"].items()))
 
 

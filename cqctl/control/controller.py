@@ -11,7 +11,7 @@ from cqctl.control.counters import REASONS, Count, Counters
 from cqctl.control.episodes import Episodes, Turn
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
-from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState
+from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState, sends_stop
 from cqctl.control.signals import Reading, Signals
 from cqctl.control.transitions import DelayLine, Transitions
 from cqctl.driver import Action, BadSample, Drop, Sample
@@ -291,7 +291,7 @@ class Controller:
     def _enter(self, mode_state: ModeState) -> None:
         old, new, self.mode_state = self.mode_state.mode, mode_state.mode, mode_state
         if new is not old:
-            if new in HALTED or (old in DRIVING and new is OBSERVE):
+            if sends_stop(old, new):
                 self._outputs.make_safe()
             if new not in DRIVING or old not in DRIVING:
                 self.action = self.guard.stop(self._time)

@@ -41,6 +41,10 @@ TRANSITIONS: dict[Mode, dict[Event, Mode | None]] = {
 }
 
 
+def sends_stop(old: Mode, new: Mode) -> bool:
+    return new is not old and (new in HALTED or (old in DRIVING and new is Mode.OBSERVE))
+
+
 @dataclass(frozen=True, slots=True)
 class ModeState:
     mode: Mode = Mode.LEARN

@@ -1,7 +1,5 @@
-"""Which account is behind a connection on loopback, and whether it may command the daemon."""
+"""Which account is behind a connection on loopback."""
 
-import os
-import pwd
 import socket
 from pathlib import Path
 
@@ -20,17 +18,6 @@ def owner(client: Address, server: Address) -> int | None:
         if found:
             return int(rest.split(maxsplit=4)[3])
     return None
-
-
-def may_command(user: int | None) -> bool:
-    """As for the control socket: root, the daemon's own account, and the members of its group."""
-    if user is None or user in (0, os.geteuid()):
-        return user is not None
-    try:
-        account = pwd.getpwuid(user)
-    except KeyError:
-        return False
-    return os.getegid() in os.getgrouplist(account.pw_name, account.pw_gid)
 
 
 def _listed(prefix: bytes, address: Address) -> str:

@@ -20,6 +20,7 @@ from cqctl.monitor import accounts
 from cqctl.monitor.live import STOPS, Live
 from cqctl.monitor.metrics import Metrics
 from cqctl.monitor.port import url
+from cqctl.runtime.control_socket import may_command
 from cqctl.runtime.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class AccountGuard:
         if request.path == "/metrics" or connection in self._admitted.copy():
             return
         client = request.env["REMOTE_ADDR"], int(request.env["REMOTE_PORT"])
-        if not accounts.may_command(accounts.owner(client, self._address)):
+        if not may_command(accounts.owner(client, self._address)):
             raise falcon.HTTPForbidden(
                 description=f"This page is for the daemon's own account, and for its group, {os.getegid()}."
             )

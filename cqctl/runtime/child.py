@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from cqctl.errors import CqctlError
+from cqctl.runtime.control_socket import Ending
 from cqctl.runtime.link import Link, Message
 
 DEATH_WAIT = 0.5  # s; a process stuck in the kernel must not keep the plant from its safe action
+EXITING = "the daemon is exiting"
 
 
 class Child:
@@ -43,13 +45,13 @@ class Child:
         self._waiting[number] = done = Future[str | None]()
         self.link.send(kind, id=number, **content)
         try:
-            refusal = "the daemon is exiting" if self._has_ended else done.result(self._patience)
+            refusal = EXITING if self._has_ended else done.result(self._patience)
         except TimeoutError:
             refusal = "the loop has not answered yet"
         finally:
             self._waiting.pop(number, None)
         if refusal:
-            raise CqctlError(f"{refusal}.")
+            raise (Ending if refusal == EXITING else CqctlError)(f"{refusal}.")
 
     def messages(self) -> Iterator[Message]:
         for message in self.link.receive():
@@ -69,7 +71,7 @@ class Child:
             time.sleep(0.0002)
             self._death = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG)
         for done in list(self._waiting.values()):
-            done.set_result("the daemon is exiting")
+            done.set_result(EXITING)
         self._waiting.clear()
 
     def ending(self) -> str:

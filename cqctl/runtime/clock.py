@@ -158,8 +158,15 @@ class PlantClock:
 
     ATTEND = 0.002  # s between looks at the commands
 
-    def __init__(self, backups: int, rest: Rest) -> None:
-        self._backups, self._rest = backups, rest
+    def __init__(
+        self,
+        backups: int,
+        rest: Rest,
+        patience: float = math.inf,
+        on_silence: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_silence` is called each time that a sample has been awaited for `patience` seconds."""
+        self._backups, self._rest, self._patience, self._on_silence = backups, rest, patience, on_silence
         self._credit, self._attend_at = 0, 0.0
         self.index, self.lateness, self.is_late = 0, 0.0, False
 
@@ -168,8 +175,11 @@ class PlantClock:
 
     def next_sample(self, read: Read) -> Sample | BadSample:
         self.index += 1
-        while is_silence(sample := read(self._attend() + LONGEST_REST / 2)):
-            pass
+        waited = 0.0
+        while is_silence(sample := read((began := self._attend()) + LONGEST_REST / 2)):
+            if (waited := waited + time.monotonic() - began) >= self._patience:
+                waited = 0.0
+                self._on_silence()
         return sample
 
     def plan(self, work: Plan) -> None:

@@ -1,20 +1,25 @@
 """The loop process: one thread that owns the driver. It touches no disk, and every wait has a deadline."""
 
+import logging
+import math
 import os
 from time import monotonic
 from typing import NoReturn
 
 from cqctl.config.problem import method_of
 from cqctl.control.cache_warmer import CacheWarmer
-from cqctl.control.modes import DRIVING, Mode
+from cqctl.control.modes import DRIVING, HALTED, Mode
 from cqctl.driver import BadSample, Drop, Sample
-from cqctl.errors import CqctlError, DriverError, describe
+from cqctl.errors import CheckRig, CqctlError, DriverError, describe
 from cqctl.runtime import realtime
 from cqctl.runtime.clock import LONGEST_REST, Clock, PlantClock, WallClock, is_silence
 from cqctl.runtime.command_handler import CommandHandler, Finished
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.link import Link
 from cqctl.runtime.parts import Parts
+from cqctl.runtime.systemd import is_service
+
+log = logging.getLogger(__name__)
 
 
 class Loop:
@@ -25,7 +30,7 @@ class Loop:
         self._is_ours = True  # false once the device has shown itself to be something else
 
     def main(self) -> NoReturn:
-        """Unless its last message says `is_safe`, the supervisor makes the plant safe."""
+        """Unless its last message says `has_left`, the supervisor makes the plant safe."""
         outcome: dict[str, object] = {}
         try:
             try:
@@ -35,27 +40,37 @@ class Loop:
                 raise
             try:
                 self._run()
+            except Finished as finished:
+                outcome["why"] = str(finished) or "its work is done"
             finally:
                 self._leave()
-                outcome["is_safe"] = True
+                outcome["has_left"] = True
                 self._link.send("closing")
                 self._driver.close()
-        except Finished:
-            pass
         except BaseException as error:
             outcome |= (
-                {"fault": describe(error)} if self._is_ours else {"refusal": str(error), "is_safe": True}
+                {"fault": describe(error)} if self._is_ours else {"refusal": str(error), "has_left": True}
             )
         finally:
             self._handler.report()
             self._link.send("ended", **outcome)
+            self._speak_if_alone(outcome)
             os._exit(0)
+
+    def _speak_if_alone(self, outcome: dict[str, object]) -> None:
+        list(self._link.receive())  # its closing comes behind any last messages
+        if self._link.is_closed:
+            log.error("The run ended: the supervisor has gone.")
+            if error := self._handler.stops.error if "has_left" in outcome else outcome.get("fault"):
+                log.critical("%s", CheckRig(str(error)))
 
     def _run(self) -> None:
         parts, clock = self._parts, self._get_ready()
-        self._handler.rest(0.0)  # a stop that came during the start
         sample = self._first_sample()
         self._controller.begin()
+        if self._controller.mode_state.mode in HALTED:
+            self._handler.stops.begin()
+        self._handler.gaps.excuse()
         if isinstance(sample, BadSample):
             self._handler.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
         self._tick(clock, sample)
@@ -63,7 +78,8 @@ class Loop:
     def _get_ready(self) -> Clock:
         parts, rest, settings = self._parts, self._handler.rest, self._parts.config.loop
         parts.memory.touch()
-        clock: Clock = PlantClock(parts.agent.backups, rest)
+        patience = parts.config.limits.blind_time or math.inf
+        clock: Clock = PlantClock(parts.agent.backups, rest, patience, self._handler.note_silence)
         if settings.clock == "wall":
             clock = WallClock(settings.h, rest, CacheWarmer(parts.config, self._controller).rehearse)
             parts.agent.touch()
@@ -78,6 +94,7 @@ class Loop:
         parts, controller, handler, read = self._parts, self._controller, self._handler, self._driver.read
         steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
         plans, planned, publish = method_of(parts.config).plans, parts.planned, parts.ring.publish
+        look_for_gap = handler.gaps.look
         clock.start()
         while True:
             read_at = monotonic()
@@ -89,10 +106,12 @@ class Loop:
                 handler.note(controller.bad)
             steps -= 1
             if steps <= 0 or clock.index >= last_index:
-                return
+                raise Finished("--steps is reached" if steps <= 0 else "--duration is reached")
             if plans:
                 clock.plan(self._plan)
             sample = clock.next_sample(read)
+            if gap := look_for_gap():
+                handler.note_gap(gap)
 
     def _plan(self) -> int:
         parts = self._parts
@@ -107,14 +126,21 @@ class Loop:
     def _first_sample(self) -> Sample | BadSample:
         """No action is sent until the device has shown that it is the rig, or is merely silent."""
         parts, began = self._parts, monotonic()
-        patience, on_wall = parts.timing.start, parts.config.loop.clock == "wall"
+        patience = parts.timing.start
+        complain_at = began + patience / 2
+        is_timed = parts.config.loop.clock == "wall" or parts.config.limits.start_time
         worst, may_enable, mode_state = BadSample(Drop.SILENT), True, self._controller.mode_state
-        while (waited := monotonic() - began) < patience or (is_silence(worst) and not on_wall):
+        self._handler.rest(0.0)  # a stop or an `arm` that came during the start
+        while (waited := monotonic() - began) < patience or (is_silence(worst) and not is_timed):
             sample = self._driver.read(monotonic() + max(parts.longest_read, LONGEST_REST))
             if not isinstance(sample, BadSample):
                 return sample
             worst = sample if is_silence(worst) or not is_silence(sample) else worst
-            if waited > patience / 2 and is_silence(worst):
+            self._handler.gaps.excuse()
+            if is_service() and self._driver.is_absent():  # at boot, the network or the plant may come late
+                if (began := monotonic()) > complain_at:
+                    self._handler.note(worst)
+            elif waited > patience / 2 and is_silence(worst):
                 self._handler.note(worst)
                 if may_enable and self._controller.mode_state.mode in DRIVING:
                     may_enable = False
@@ -128,5 +154,11 @@ class Loop:
         return worst
 
     def _leave(self) -> None:
-        if self._is_ours and self._controller.mode_state.mode is not Mode.OBSERVE:
+        if not self._is_ours:
+            return
+        stops = self._handler.stops
+        is_untouched = not self._parts.ring.written and stops.state is None and self._driver.is_absent()
+        if self._controller.mode_state.mode is not Mode.OBSERVE and not is_untouched:
             self._driver.make_safe()
+            stops.begin()
+        stops.finish()

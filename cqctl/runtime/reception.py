@@ -1,7 +1,6 @@
 """The control socket while the daemon starts, which takes half a minute if it compiles. A stop must hold."""
 
 import contextlib
-import select
 import socket
 import threading
 from pathlib import Path
@@ -16,20 +15,15 @@ class Reception:
         self._folder, self._latch, self.server = folder, latch, server
         self._was_stopped = False
         self._bell, self._ringer = socket.socketpair()
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        server.handler = self._handle
+        self._thread = threading.Thread(target=server.serve, args=(self._handle, self._bell), daemon=True)
         self._thread.start()
 
     def close(self) -> bool:
         """Whether a stop came. No thread is left for the fork, and later requests wait in the socket."""
         self._ringer.close()
         self._thread.join()
+        self._bell.close()
         return self._was_stopped
-
-    def _serve(self) -> None:
-        with self._bell:
-            while self._bell not in select.select([self.server.socket, self._bell], (), ())[0]:
-                self.server.answer_one()
 
     def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         if request.get("command") != "stop":
@@ -41,4 +35,5 @@ class Reception:
         # In case the start goes no further; if it does, the state writer tries again.
         with contextlib.suppress(OSError):
             write_latch(self._folder, latch)
-        return {"mode": latch.halted, "fault": latch.fault, "selected": latch.selected, "starting": True}
+        known = latch.model_dump(include={"fault", "selected", "stop_error"})
+        return {"mode": latch.halted, **known, "stop": None, "starting": True}

@@ -10,9 +10,13 @@ from cqctl.config.schema import Config
 from cqctl.control.modes import HALTED, Event, Mode, ModeState
 from cqctl.driver import Driver
 from cqctl.errors import CqctlError
+from cqctl.runtime.claims import claiming
 from cqctl.runtime.commands import refuse_unless_possible
-from cqctl.runtime.control_socket import ControlServer
+from cqctl.runtime.control_socket import ControlServer, ControlSocket
+from cqctl.runtime.direct_stop import stop_former_rig
+from cqctl.runtime.home import Home
 from cqctl.runtime.reception import Reception
+from cqctl.storage.last_config import keep_config
 from cqctl.storage.latch import Latch, read_latch
 from cqctl.storage.state_dir import owning, unwritable
 
@@ -24,18 +28,22 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def daemon(
-    config: Config, driver: Driver[Any], folder: Path, mode: Mode | None = None, arm: bool = False
+    config: Config, path: Path, driver: Driver[Any], folder: Path, mode: Mode | None = None, arm: bool = False
 ) -> Iterator["Supervisor"]:
-    with owning(folder), contextlib.ExitStack() as stack:
+    """`path` is the config's file."""
+    with owning(folder) as lock, claiming(driver, path) as claims, contextlib.ExitStack() as stack:
         found = read_latch(folder)
-        latch = found.model_copy(update={"halted": None, "fault": None}) if arm else found
+        latch = found.model_copy(update={"halted": None, "fault": None, "stop_error": None}) if arm else found
         mode_state = first_mode_state(latch, mode)
         refuse_unless_possible(mode_state.selected, driver)
         try:
-            reception = Reception(folder, found, stack.enter_context(ControlServer(folder)))
+            control = ControlSocket(folder)
         except OSError as error:
             raise unwritable(folder, error) from None
+        stack.callback(control.remove)
+        reception = Reception(folder, found, ControlServer(control, claims))
         stack.callback(reception.close)
+        stop_former_rig(driver, path, folder)
 
         # Numba loads only now that a stop is heard.
         from cqctl.jit import compiled_apart
@@ -61,7 +69,8 @@ def daemon(
             log.warning(
                 "The rig will not move (%s). `cqctl arm` or `cqctl run --arm` resumes control.", reason
             )
-        yield Supervisor(parts, folder, latch, recorder, reception)
+        keep_config(folder, config)
+        yield Supervisor(parts, Home(folder, lock, control), latch, recorder, reception)
 
 
 def first_mode_state(latch: Latch, mode: Mode | None) -> ModeState:

@@ -53,15 +53,19 @@ class StateWriter:
         self._latch = self._latch.model_copy(update=changes)
         self._wake.set()
 
-    def finish(self, *, save: bool) -> None:
-        """After the loop has ended."""
+    def follow(self, folder: Path) -> None:
+        """The directory has moved there."""
+        self._folder = folder
+
+    def finish(self, *, save: bool, is_safe: bool) -> None:
+        """After the loop has ended. Unless the rig is safe, the exit does not count as clean."""
         self._is_ending = True
         self._wake.set()
         self._thread.join()
         self._keep_latch()
         if save:
             self._keep_checkpoint()
-        if self._latch == self._written_latch:
+        if is_safe and self._latch == self._written_latch:
             self._attempt("latch", lambda: mark_clean_exit(self._folder))
 
     @property
@@ -100,7 +104,7 @@ class StateWriter:
             write()
         except OSError as error:
             complaint = f"cannot write the {what} in {self._folder}: {error.strerror or error}"
-            if self.errors.get(what) != complaint:
+            if self.errors.get(what) != complaint and not self._is_ending:
                 log.error("%s. Control goes on, and the write will be tried again.", complaint)
             self.errors[what] = complaint
             return False

@@ -8,19 +8,20 @@ import select
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from numpy.typing import NDArray
 
 from cqctl.control.modes import HALTED, Event, Mode, ModeState
-from cqctl.errors import CqctlError
+from cqctl.driver import Stop
+from cqctl.errors import CheckRig, CqctlError, describe
 from cqctl.runtime import commands, realtime
 from cqctl.runtime.child import Child
 from cqctl.runtime.clock import LONGEST_REST
 from cqctl.runtime.exits import ExitRequest, hold_exit_signals
 from cqctl.runtime.extent import Extent
+from cqctl.runtime.home import Home
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.loop import Loop
 from cqctl.runtime.parts import Parts
@@ -29,9 +30,10 @@ from cqctl.runtime.recorder import Recorder
 from cqctl.runtime.ring import fingerprint
 from cqctl.runtime.state_writer import Snapshot, StateWriter
 from cqctl.runtime.statistics import Statistics, finite
+from cqctl.runtime.suspend import GOING_TO_SLEEP, staying_awake
 from cqctl.runtime.systemd import Notifier
 from cqctl.storage.conditions import conditions_of
-from cqctl.storage.latch import Latch, Override
+from cqctl.storage.latch import Latch, Override, stop_fault
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ LOOKS = 8  # at the loop within limits.hang_time, at least
 DRAIN_PERIOD = 0.25  # s between takings of its ticks; a status takes them too
 DRAIN_SHARE = 0.1  # of the ring: so many ticks are taken at once
 OPEN_TIME = 30.0  # s that a driver may take to open
+STOP_TIME = 20.0  # s more that it may wait for the device's answers, once a stop has gone out
 CLOSE_TIME = 2.0  # s more that it may take to close, once the plant is safe
 SAVE_TIME = 60  # s that systemd is asked to allow for the last checkpoint
 
@@ -48,15 +51,19 @@ Companion = Callable[["Supervisor"], contextlib.AbstractContextManager[object]]
 
 class Supervisor:
     def __init__(
-        self, parts: Parts, folder: Path, latch: Latch, recorder: Recorder, reception: Reception
+        self, parts: Parts, home: Home, latch: Latch, recorder: Recorder, reception: Reception
     ) -> None:
         self.parts, self.recorder, self._reception = parts, recorder, reception
         self.mode_state, self.statistics = parts.controller.mode_state, Statistics(parts.config)
+        self._home = home
+        self._stop: Stop | None = None  # what is known of this run's last one
+        self._stop_error = latch.stop_error
+        self.unsaved: str | None = None  # once the run is over: why the disk lacks some of its state
         self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         interval = parts.config.checkpoint.interval
-        self._state_writer = StateWriter(folder, latch, interval, self._revision, self._snapshot)
+        self._state_writer = StateWriter(home.folder, latch, interval, self._revision, self._snapshot)
         self._notifier, self._draining = Notifier(), threading.Lock()
         self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
         self._outcome: Message | None = None  # the loop's last message
@@ -79,6 +86,9 @@ class Supervisor:
             complaint: str | None = "the supervisor failed"
             try:
                 self._reception.server.serve_in_background(self.handle)
+                stack.enter_context(self._home.watching(self._leave_home))
+                if not self.parts.driver.simulated:
+                    stack.enter_context(staying_awake(self._may_be_on, self._prepare_for_sleep))
                 for companion in companions:
                     stack.enter_context(companion(self))
                 complaint = self._watch(exit_request)
@@ -89,7 +99,7 @@ class Supervisor:
         return self.status()
 
     def _be_the_loop(self, link: Link, extent: Extent) -> None:
-        self._reception.server.socket.close()
+        self._home.control.socket.close()  # the claims stay, until the plant is safe
         os.dup2(2, 1)  # a driver's prints stay out of `--json`
         Loop(self.parts, link, extent).main()
 
@@ -100,14 +110,15 @@ class Supervisor:
         while self._outcome is None and not link.is_closed:
             ready = select.select([link.fileno(), exit_request.fileno()], (), (), period)[0]
             parts.supervisor_pulse.beat()
-            if exit_request.fileno() in ready and exit_request.take():
-                link.send("exit")
+            if exit_request.fileno() in ready and (name := exit_request.take()):
+                link.send("exit", why=name)
             for message in self._child.messages():
                 self._hear(message)
             silence = parts.loop_pulse.silence(now := monotonic())
-            if silence > self._patience:
+            grace = STOP_TIME * (self._stop is Stop.PENDING)
+            if silence > self._patience + grace:
                 return f"the loop hung for over limits.hang_time = {parts.timing.hang:g} s, and was killed"
-            if silence <= parts.longest_read + LONGEST_REST:
+            if silence <= parts.longest_read + LONGEST_REST + grace:
                 self._notifier.feed_watchdog(now)
             if not link.is_closed and (now >= drain_at or parts.ring.backlog() > DRAIN_SHARE):
                 drain_at = now + DRAIN_PERIOD
@@ -142,6 +153,10 @@ class Supervisor:
                 self._note(ModeState(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
             case "command" if message["command"] == "set":
                 self._note_parameters(message["parameters"])
+            case "command" if message["command"] == "mode" and message["mode"] != Mode.SAFE:
+                self._state_writer.remember(selected=message["mode"])  # never that of `run --mode`
+            case "stop":
+                self._note_stop(message["state"] and Stop(message["state"]), message["error"])
             case "bad_sample":
                 log.warning("Bad sample (%s).", message["text"].rstrip("."))
             case "closing":
@@ -161,24 +176,53 @@ class Supervisor:
 
     def _note(self, mode_state: ModeState) -> None:
         halted = str(mode_state.mode) if mode_state.mode in HALTED else None
-        self._state_writer.remember(halted=halted, fault=mode_state.fault, selected=str(mode_state.selected))
+        self._state_writer.remember(halted=halted, fault=mode_state.fault)
         if mode_state.mode is not self.mode_state.mode:
             self._notifier.notify(
                 STATUS=f"fault: {mode_state.fault}" if mode_state.fault else mode_state.mode
             )
             if mode_state.fault:
-                log.error("Fault: %s. The rig gets its safe action until it is armed.", mode_state.fault)
+                log.error("Fault: %s. Only the safe action is sent until `arm`.", mode_state.fault)
             else:
                 log.info("Mode %s.", mode_state.mode)
         self.mode_state = mode_state
 
+    def _note_stop(self, stop: Stop | None, error: str | None = None) -> None:
+        if stop is not Stop.PENDING and error != self._stop_error:
+            if error and stop_fault(error) != self.mode_state.fault:
+                log.critical("%s", CheckRig(error))
+            elif stop and not error:
+                log.info("The stop is %s now.", stop)
+            self._stop_error = error
+            self._state_writer.remember(stop_error=error)
+        self._stop = stop
+
+    def _may_be_on(self) -> bool:
+        return self.mode_state.mode not in HALTED or self._stop is Stop.PENDING
+
+    def _prepare_for_sleep(self) -> None:
+        if self.mode_state.mode not in HALTED:
+            self._fault(GOING_TO_SLEEP)
+
+    def _leave_home(self, cause: str) -> None:
+        self._state_writer.follow(self._home.whereabouts())
+        self._fault(cause)
+
+    def _fault(self, cause: str) -> None:
+        """From any thread but the watching one."""
+        with contextlib.suppress(CqctlError):  # the loop is ending or hung, which ends in a stop too
+            self._child.command("fault", cause=cause)
+
     def _finish(self, complaint: str | None) -> None:
         """The plant first, then the disk."""
-        parts, outcome = self.parts, self._outcome or {}
         self._child.kill()
         for message in self._child.messages():
             self._hear(message)
-        is_safe = outcome.get("is_safe") or self.mode_state.mode is Mode.OBSERVE or self._rescue()
+        parts, outcome = self.parts, self._outcome or {}
+        only_observed = self.mode_state.mode is Mode.OBSERVE and self._stop is not Stop.PENDING
+        if not (outcome.get("has_left") or only_observed):
+            self._rescue()
+        is_safe = self._stop is not Stop.FAILED
         self._is_over = True
         self._notifier.notify(STOPPING=1)
         if is_safe:  # so systemd's own safe action is in no hurry
@@ -186,30 +230,34 @@ class Supervisor:
         cause = (
             outcome.get("fault") if self._outcome else complaint or f"the loop process {self._child.ending()}"
         )
-        if cause:
+        if fault := cause or (not is_safe and stop_fault(self._stop_error or "")):
             self._hear(
                 {
                     "kind": "standing",
                     "after": parts.ring.written,
-                    **asdict(self.mode_state.after(Event.FAULT, cause)),
+                    **asdict(self.mode_state.after(Event.FAULT, fault)),
                 }
             )
         self._drain()
-        self._state_writer.finish(save=not parts.is_planning[0])
+        self._state_writer.finish(save=not parts.is_planning[0], is_safe=is_safe)
+        self.unsaved = "; ".join(self._state_writer.errors.values()) or None
         # A loop that did not end by itself may have been in the middle of an update.
         q = fingerprint(parts.agent.q) if self._outcome and not cause else None
         self.recorder.note(
             {"kind": "ended", "after": parts.ring.written, "planned": parts.planned[0], "q": q}
         )
         self.recorder.finish()
+        if "refusal" not in outcome:
+            log.info("The run ended: %s.", cause or outcome["why"])
 
-    def _rescue(self) -> bool:
+    def _rescue(self) -> None:
+        self._stop = Stop.PENDING
         try:
-            self.parts.driver.rescue()
+            verdict = self.parts.driver.rescue()
         except Exception as error:
-            log.critical("The safe action could not be sent, so CHECK THE RIG: %s", error)
-            return False
-        return True
+            self._note_stop(Stop.FAILED, describe(error))
+        else:
+            self._note_stop(Stop.CONFIRMED if verdict is Stop.CONFIRMED else Stop.SENT)
 
     def _revision(self) -> int:
         """It changes whenever there is something new to save."""
@@ -232,12 +280,15 @@ class Supervisor:
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         """One command, from any thread but the watching one. Returns the status after it."""
         command, arguments = commands.checked(request, self.parts.config, self.parts.driver)
+        if command == "arm" and self._home.loss:
+            raise CqctlError(f"not armed: {self._home.loss}. End this daemon, and start it again.")
         if command != "status":
             self._child.command(command, **arguments)
         return self.status()
 
     def status(self) -> dict[str, Any]:
         self._drain()
+        stop = self._stop  # first, since a verdict comes after the fault and the error that go with it
         parts, mode_state, counts = self.parts, self.mode_state, self.parts.counters.report()
         learning = {
             "recent_cost": self.statistics.recent_cost,
@@ -248,6 +299,8 @@ class Supervisor:
             "mode": mode_state.mode,
             "fault": mode_state.fault,
             "selected": mode_state.selected,
+            "stop": stop,
+            "stop_error": self._stop_error,
             **counts,
             "updates": parts.agent.updates,
             "learning": learning,
@@ -261,6 +314,7 @@ class Supervisor:
             )
             or None,
             "web": self.web,
+            "state_dir": self._home.name,
             "pid": os.getpid(),
             "loop_pid": self._child.pid,
         }

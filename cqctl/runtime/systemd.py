@@ -6,6 +6,11 @@ import os
 import socket
 
 
+def is_service() -> bool:
+    """Our unit sets the first variable, and any unit of Type=notify the second."""
+    return "CQCTL_MODE" in os.environ or "NOTIFY_SOCKET" in os.environ
+
+
 class Notifier:
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")

@@ -13,7 +13,8 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     """What is written replaces `path`, whose old content becomes `keep_as`."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=_unless_linked) as file:
+            hand_over(draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -28,6 +29,19 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def hand_over(*paths: Path) -> None:
+    """What root has just made in another's folder is that one's, or a run under sudo would lock them out."""
+    for path in paths if os.geteuid() == 0 else ():
+        with contextlib.suppress(OSError):  # some file systems have no owners
+            folder = path.parent.stat()
+            if folder.st_uid and (path.is_dir() or path.lstat().st_nlink == 1):
+                os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)
+
+
+def _unless_linked(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o666)
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,16 +1,19 @@
 """What a restart must remember: a stop, a fault, an unclean exit, the selected mode and `set` values."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
-from cqctl.storage.files import replacing, sync_folder
+from cqctl.errors import CheckRig
+from cqctl.storage.files import hand_over, replacing, sync_folder
 
 LATCH = "latch.json"
 # It exists from before the first action until a clean exit has written the latch. So a stop or fault
 # that a full disk kept out of the latch still keeps the rig from moving.
 RUNNING = "running"
+UNCLEAN = "the last run did not exit cleanly"
 
 
 class Override(BaseModel):
@@ -22,6 +25,7 @@ class Latch(BaseModel):
     format: Literal[1] = 1
     halted: Literal["safe", "fault"] | None = None
     fault: str | None = None
+    stop_error: str | None = None  # why the rig may still be on
     selected: Literal["learn", "frozen", "baseline", "observe"] = "learn"
     overrides: dict[str, Override] = Field(default_factory=dict)
 
@@ -43,12 +47,26 @@ def stored_latch(folder: Path) -> Latch | None:
 def read_latch(folder: Path) -> Latch:
     """What holds for the next start."""
     if (latch := stored_latch(folder)) is None:
-        return Latch(
+        latch = Latch(
             halted="fault", fault=f"{folder / LATCH} is unreadable, so a stop or fault may be latched"
         )
-    if (folder / RUNNING).exists() and latch.halted is None:
-        return latch.model_copy(update={"halted": "fault", "fault": "the last run did not exit cleanly"})
+    if is_marked_running(folder):
+        latch = latch.model_copy(update={"stop_error": latch.stop_error or UNCLEAN})
+        return latch if latch.halted else latch.model_copy(update={"halted": "fault", "fault": UNCLEAN})
     return latch
+
+
+def note_stop(folder: Path, complaint: str | None) -> None:
+    """What came of a stop that was sent with no daemon. A failed one is a fault."""
+    latch = read_latch(folder).model_copy(update={"stop_error": complaint})
+    if complaint:
+        latch = latch.model_copy(update={"halted": "fault", "fault": latch.fault or stop_fault(complaint)})
+    write_latch(folder, latch)
+    mark_clean_exit(folder)
+
+
+def stop_fault(complaint: str) -> str:
+    return str(CheckRig(complaint)).rstrip(".")
 
 
 def write_latch(folder: Path, latch: Latch) -> None:
@@ -56,8 +74,13 @@ def write_latch(folder: Path, latch: Latch) -> None:
         file.write(latch.model_dump_json(indent=2).encode())
 
 
+def is_marked_running(folder: Path) -> bool:
+    return os.path.exists(folder / RUNNING)  # noqa: PTH110, since Path raises for a closed folder
+
+
 def mark_running(folder: Path) -> None:
-    (folder / RUNNING).touch()
+    os.close(os.open(folder / RUNNING, os.O_CREAT | os.O_NOFOLLOW, 0o666))  # one that is there may be root's
+    hand_over(folder / RUNNING)
     sync_folder(folder)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cqctl.config.schema import Recordings
 from cqctl.storage import segments
-from cqctl.storage.files import replacing
+from cqctl.storage.files import hand_over, replacing
 from cqctl.storage.recording import (
     EVENTS,
     FOLDER,
@@ -60,6 +60,7 @@ class RecordingWriter:
             self._append(folder, first, records)
         if events:
             with (folder / EVENTS).open("a") as file:
+                hand_over(folder / EVENTS)
                 lines, self._events_torn = ["\n"] * self._events_torn, True
                 file.writelines([*lines, *(json.dumps(event) + "\n" for event in events)])
             self._events_torn = False
@@ -80,6 +81,7 @@ class RecordingWriter:
     def _begin(self, folder: Path) -> None:
         if not (folder / HEADER).exists():
             folder.mkdir(parents=True, exist_ok=True)
+            hand_over(folder.parent, folder)
             if self._start is not None and not self._start.closed:
                 self._start.seek(0)
                 with replacing(folder / START) as file:
@@ -93,6 +95,7 @@ class RecordingWriter:
         try:
             if self._segment is None:
                 self._segment, self._opened_at = (folder / f"{first:012}.ticks").open("wb"), now
+                hand_over(Path(self._segment.name))
                 self._segment.write(segments.header(records.dtype))
             self._segment.write(segments.block(first, records))
             self._segment.flush()

@@ -11,11 +11,11 @@ from cqctl.errors import CqctlError
 
 SERVICE_CONFIGS = Path("/etc/cqctl")
 SERVICE_STATES = Path("/var/lib/cqctl")
-PATIENCE = 2.0  # s: the loop of a killed daemon holds the lock while it makes the plant safe
+PATIENCE = 3.0  # s: the loop of a killed daemon holds the lock while it makes the plant safe
 
 
 class Busy(CqctlError):
-    """Another process owns the state directory."""
+    """Another process owns the state directory or the rig."""
 
 
 def default_state_dir(config: Path) -> Path:
@@ -29,7 +29,7 @@ def unwritable(folder: Path, error: OSError) -> CqctlError:
 
 
 @contextlib.contextmanager
-def owning(folder: Path, patience: float = PATIENCE) -> Iterator[None]:
+def owning(folder: Path, patience: float = PATIENCE) -> Iterator[int]:
     """Lock the directory itself: that needs no disk space, and the kernel unlocks it when its owners die."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,9 +40,9 @@ def owning(folder: Path, patience: float = PATIENCE) -> Iterator[None]:
         deadline = time.monotonic() + patience
         while not _try_lock(descriptor):
             if time.monotonic() >= deadline:
-                raise Busy(f"{folder} is in use by another cqctl. End that one, or give another --state-dir.")
+                raise Busy(f"{folder} is in use by another cqctl. End that one first.")
             time.sleep(0.02)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 

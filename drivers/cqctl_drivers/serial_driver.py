@@ -1,6 +1,6 @@
 """kind = "serial": a device on a serial port."""
 
-from cqctl.driver import Rig
+from cqctl.driver import Rig, Stop
 from cqctl.errors import ConfigError
 from cqctl_drivers.codecs.packed import compile_layout
 from cqctl_drivers.dialect import build_dialogue, from_hex, refuse_keys
@@ -20,14 +20,15 @@ class SerialDriver(LinkDriver[SerialSettings]):
         link = SerialLink(settings, _build_framing(settings))
         super().__init__(settings, rig, build_dialogue(settings, rig, link, reply="none", checksum=True))
 
-    def make_safe_unattached(self) -> None:
+    def make_safe_unattached(self) -> Stop:
         """At once, in case opening did not reboot the device; and after the boot wait, in case it did."""
         try:
             self.link.connect()
             self.make_safe()
+            self.link.greet()
             if self.link.boot_wait:
-                self.link.greet()
                 self.make_safe()
+            return self.await_stop()
         finally:
             self.close()
 

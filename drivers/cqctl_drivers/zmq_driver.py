@@ -1,6 +1,6 @@
 """kind = "zmq": a plant behind ZeroMQ sockets."""
 
-from cqctl.driver import Rig
+from cqctl.driver import Rig, Stop
 from cqctl.errors import ConfigError
 from cqctl_drivers.dialect import build_decoder, build_dialogue, build_script, refuse_keys
 from cqctl_drivers.dialogues.asked import Asked
@@ -25,10 +25,10 @@ class ZmqDriver(LinkDriver[ZmqSettings]):
             reply = _usual_reply(settings)
             super().__init__(settings, rig, build_dialogue(settings, rig, link, reply, checksum=False))
 
-    def rescue(self) -> None:
+    def rescue(self) -> Stop | None:
         """At once where the dead loop's connection was kept; and on a new one, in case that was not heard."""
         self.link.say_last(self.dialogue.stop_messages, self.dialogue.asking_time)
-        super().rescue()
+        return super().rescue()
 
 
 def _usual_reply(settings: ZmqSettings) -> str:

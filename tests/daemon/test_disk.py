@@ -100,7 +100,7 @@ def test_a_state_directory_that_turns_read_only_stops_nothing_and_no_stop_is_los
     rig.until(lambda status: "checkpoint" in str(status["storage_error"]))
     assert_goes_on(rig)
     assert rig("stop")["mode"] == "safe"
-    assert rig.end()[0] == 0
+    assert rig.end()[0] == 1
     rig.state.chmod(0o755)
     after = rig("run", "--steps", 3, status=3)
     assert (after["switches"], after["updates"] > 0) == (0, True)

@@ -113,15 +113,3 @@ def test_a_watchdog_that_is_meant_for_another_process_is_not_fed(tmp_path, monke
         notifier.feed_watchdog(100.0)
         notifier.notify(READY=1)
         assert manager.recv(99) == b"READY=1\n"
-
-
-@pytest.mark.parametrize(
-    ("mode", "result", "by"),
-    [("observe", "success", None), ("observe", "watchdog", "driver"), ("learn", "success", "driver")],
-)
-def test_after_the_service_the_safe_action_is_sent_unless_it_only_observed(
-    rig, monkeypatch, mode, result, by
-):
-    monkeypatch.setenv("CQCTL_MODE", mode)
-    monkeypatch.setenv("SERVICE_RESULT", result)
-    assert rig.configure(driver=DRIVER)("safe")["by"] == by

@@ -204,12 +204,13 @@ def test_the_last_word_is_the_safe_action(case):
     with case.opened() as driver:
         drive(driver, 2.0)
         driver.make_safe()
+        driver.await_stop()
     wait_for(lambda: case.plant.x == SAFE)
 
 
 @every_link
 def test_the_copy_from_before_the_fork_makes_safe_after_the_loop_is_killed(case, monkeypatch):
-    monkeypatch.setattr("cqctl_drivers.link_driver.RESCUE_TIME", 2.0)
+    monkeypatch.setattr("cqctl_drivers.dialogues.asked.CONNECT_TIME", 2.0)
     driver = case.build()
     driver.attach()
     if (loop := os.fork()) == 0:

@@ -194,10 +194,11 @@ def test_a_stop_that_a_lost_link_swallowed_is_sent_when_it_is_back(device):
 
 
 def test_a_fresh_process_sends_the_stop_before_the_boot_wait_and_after_it(device):
-    device.answer = lambda command: b"ready\n" if command == b"X" else None
+    words = iter([b"ready\n"])
+    device.answer = lambda command: next(words, b"1,2\n") if command == b"X" else None
     settings = SerialDriver.Settings(port=device.port, **STREAM, on_stop="X", ready="ready", boot_wait=600)
     SerialDriver(settings, make_rig()).make_safe_unattached()
-    wait_for(lambda: device.heard == [b"U 0", b"X"] * 2)
+    assert device.heard[:4] == [b"U 0", b"X"] * 2
 
 
 def test_a_booting_board_is_waited_for_and_its_banner_skipped(device):

@@ -13,7 +13,7 @@ import pytest
 import zmq
 import zmq.auth
 
-from cqctl.driver import BadSample, Drop
+from cqctl.driver import BadSample, Drop, Stop
 from cqctl.errors import DriverError
 from cqctl_drivers.zmq_driver import ZmqDriver
 from tests.support.standins import Asker, ZmqPeer, good_sample, make_rig, opened, read, reason, wait_for
@@ -119,8 +119,9 @@ def test_a_subscription_to_another_topic_is_no_listener(tmp_path):
     peer = ZmqPeer(tmp_path, "pubsub")
     peer.subscription = b"motor"
     with peer, connect(peer, action_topic="command") as driver:
+        driver.make_safe()
         with pytest.raises(DriverError, match="could not be delivered"):
-            driver.make_safe()
+            driver.await_stop()
         wait_for(lambda: "has not subscribed" in read(driver, 0.01).detail)
 
 
@@ -145,14 +146,15 @@ def test_a_restarted_plant_that_needs_on_start_is_a_lost_link(tmp_path):
             wait_for(lambda: reason(read(driver)) is Drop.DISCONNECTED)
 
 
-def test_a_stop_that_found_no_peer_is_tried_again_on_closing(tmp_path, monkeypatch):
-    monkeypatch.setattr("cqctl_drivers.link_driver.RESCUE_TIME", 20)
-    peer = ZmqPeer(tmp_path, "dealer")
+def test_a_stop_that_found_no_peer_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("cqctl_drivers.dialogues.stop_check.CONNECT_TIME", 20)
+    peer = ZmqPeer(tmp_path, "dealer", lambda _: b'{"x": 1}')
     with contextlib.ExitStack() as later:
         with connect(peer) as driver:
             read(driver, 0.0)
             driver.make_safe()
             later.enter_context(peer)
+            assert driver.await_stop() is Stop.CONFIRMED
         wait_for(lambda: peer.heard == [b'{"u":0.0}'])
 
 
@@ -233,6 +235,7 @@ def test_a_plant_that_asks_slowly_is_waited_for_on_closing(tmp_path, context):
         plant.recv()
         (later := threading.Timer(0.6, plant.send_json, [{"x": 1}])).start()
         driver.make_safe()
+        driver.await_stop()
     later.join()
     assert plant.poll(3000)
     assert plant.recv_json() == {"u": 0.0}
@@ -346,8 +349,9 @@ def test_a_live_socket_or_a_file_is_not_taken_over(asked, tmp_path):
 def test_a_dead_endpoint_is_named_and_no_stop_is_claimed(tmp_path):
     address = f"ipc://{tmp_path}/nobody"
     with opened(ZmqDriver, connect=address) as driver:
+        driver.make_safe()
         with pytest.raises(DriverError, match="could not be delivered"):
-            driver.make_safe()
+            driver.await_stop()
         assert f"{address}: No peer is there" in read(driver, 0.01).detail
 
 

@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cqctl.config.reader import read_config
 from cqctl.monitor import accounts
+from cqctl.runtime.control_socket import may_command
 from cqctl.runtime.service import installation
 from tests.monitor.drivers import driver
 from tests.support.drivers import DRIVER
@@ -120,9 +121,9 @@ def test_a_client_with_an_ipv6_socket_is_known_too(served):
 
 def test_a_member_of_the_daemons_group_is_let_in(monkeypatch):
     nobody = pwd.getpwnam("nobody")
-    assert not accounts.may_command(nobody.pw_uid)
+    assert not may_command(nobody.pw_uid)
     monkeypatch.setattr(os, "getegid", lambda: nobody.pw_gid)
-    assert accounts.may_command(nobody.pw_uid)
+    assert may_command(nobody.pw_uid)
 
 
 def test_a_link_and_a_tunnel_lead_to_the_page_which_cannot_be_framed(served):

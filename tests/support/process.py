@@ -50,11 +50,14 @@ class Rig:
         assert status in (None, result.returncode), result.stderr
         return json.loads(result.stdout) | {"stderr": result.stderr}
 
-    def start(self, *arguments, ticks=3, under=(), **options):
+    def launch(self, *arguments, under=(), **options):
         """`under` is a command that runs it."""
         with self.log.open("w") as log:
             command = [*under, CQCTL, "run", self.config, "--json", *arguments]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, **{"stderr": log} | options)
+
+    def start(self, *arguments, ticks=3, **options):
+        self.launch(*arguments, **options)
         self.loop_pid = self.until(lambda status: status["ticks"] >= ticks, PATIENCE)["loop_pid"]
         return self
 
@@ -76,6 +79,13 @@ class Rig:
         output = self.process.communicate(timeout=60)[0]
         assert "Traceback" not in self.log.read_text(), self.log.read_text()
         return self.process.returncode, json.loads(output or "{}")
+
+    def kill(self):
+        """Both processes at once, so that neither can act for the other."""
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in (self.loop_pid, self.process.pid):
+                os.kill(pid, number)
+        self.process.communicate()
 
     def __enter__(self):
         return self

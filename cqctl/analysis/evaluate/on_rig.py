@@ -18,13 +18,13 @@ from cqctl.errors import CqctlError
 from cqctl.runtime.extent import Extent
 from cqctl.runtime.start import daemon
 from cqctl.runtime.supervisor import Companion, Supervisor
-from cqctl.storage.last_config import keep_config
 from cqctl.storage.latch import read_latch
 from cqctl.storage.state_dir import owning
 
 
 def run_on_rig(
     config: Config,
+    path: Path,
     driver: Driver[Any],
     folder: Path,
     schedule: Schedule,
@@ -38,13 +38,12 @@ def run_on_rig(
     if latch.halted and not arm:
         cause = latch.fault or "it was stopped"
         raise CqctlError(f"the rig will not move ({cause}). Once it is safe, give --arm.")
-    with daemon(config, driver, folder, Mode.FROZEN, arm) as supervisor:
+    with daemon(config, path, driver, folder, Mode.FROZEN, arm) as supervisor:
         parts = supervisor.parts
         parts.controller = TrialRunner(config, parts.agent, driver, schedule, scores, parts.counters)
         # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
         mode_state = replace(supervisor.mode_state, selected=Mode(latch.selected))
         supervisor.mode_state = parts.controller.mode_state = mode_state
-        keep_config(folder, config)
         _record_trials(supervisor, schedule, scores)
         return supervisor.run(Extent(), companions)
 

@@ -1,6 +1,8 @@
 """Move a rig a little with each action in turn, within its limits, and stop it after each."""
 
+import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +19,8 @@ from cqctl.control.health import Health
 from cqctl.control.modes import Fault
 from cqctl.control.signals import Signals
 from cqctl.driver import BadSample, Driver
-from cqctl.runtime.clock import WallClock
+from cqctl.runtime.clock import WallClock, is_silence
+from cqctl.runtime.suspend import GapDetector
 
 MOST_VALUES = 8  # of one action
 RESTS = 2  # pulse lengths of rest after each pulse
@@ -37,9 +40,14 @@ def values_to_try(config: Config, name: str) -> list[float]:
     return values if len(values) <= MOST_VALUES else values[:half] + values[-half:]
 
 
-def send_pulses(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
-    """The driver is open, and is left safe."""
-    pulser, result = _Pulser(config, driver, max(1, round(seconds / config.loop.h))), Pulses()
+def send_pulses(
+    config: Config,
+    driver: Driver[Any],
+    seconds: float,
+    expect_within: Callable[[float], None] = lambda _: None,
+) -> Pulses:
+    """The driver is open, and `make_safe` is the last call to it. `expect_within` is the guardian's."""
+    pulser, result = _Pulser(config, driver, max(1, round(seconds / config.loop.h)), expect_within), Pulses()
     try:
         for name in config.action:
             pulser.try_action(name, result.responses)
@@ -47,6 +55,7 @@ def send_pulses(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
         result.problems.append(f"The pulses were cut short: {fault}.")
     finally:
         driver.make_safe()
+        expect_within(math.inf)
     for name, response in result.responses.items():
         if not response.directions:
             result.problems.append(
@@ -61,7 +70,13 @@ def send_pulses(config: Config, driver: Driver[Any], seconds: float) -> Pulses:
 
 
 class _Pulser:
-    def __init__(self, config: Config, driver: Driver[Any], ticks: int) -> None:
+    def __init__(
+        self, config: Config, driver: Driver[Any], ticks: int, expect_within: Callable[[float], None]
+    ) -> None:
+        self._expect_within, self._gaps = expect_within, GapDetector(math.inf)
+        self._read_time = config.limits.blind_time or timing(config).start  # on the plant's clock
+        tick_time = 2 * config.loop.h if config.loop.clock == "wall" else self._read_time
+        self._patience = timing(config).hang + tick_time
         self._config, self._driver, self._ticks = config, driver, ticks
         self._signals, self._guard = Signals(config, config.parameters), Guard(config)
         self._health = Health(config, self._signals)
@@ -93,6 +108,7 @@ class _Pulser:
         ramp = abs(value - actuator.safe) / actuator.slew if actuator.slew else 0.0
         for tick in range(self._ticks + round(max(ramp, actuator.dwell) / config.loop.h)):
             state = self._sense()
+            self._expect_within(self._patience)
             if tick == 0:
                 self._driver.start()
             action = self._guard.applied if state is None else self._guard.admit(wanted, self._time)
@@ -108,6 +124,7 @@ class _Pulser:
             self._signals.set_action(self._guard.stop(self._time))
             if trial and tick == 0:
                 self._driver.make_safe()
+                self._expect_within(math.inf)
             else:
                 self._driver.write(self._driver.rig.safe)
             trace.add(self._index, state, 0.0, trial, stopped=True)
@@ -123,8 +140,12 @@ class _Pulser:
             sample = self._clock.next_sample(self._driver.read)
             self._index = self._clock.index
         else:
-            sample = self._driver.read(time.monotonic() + timing(config).start)
+            sample = self._driver.read(time.monotonic() + self._read_time)
             self._index += 1
+            if is_silence(sample):
+                raise Fault(f"no sample came in {self._read_time:g} s")
+        if gap := self._gaps.look():
+            raise Fault(gap)
         bad = sample if isinstance(sample, BadSample) else signals.take(sample, self._time)
         if limit := crossed_limit(config, signals, "trip") or crossed_limit(config, signals, "recover"):
             raise Fault(f"the rig reached {limit}. Start it further away, or shorten --pulse-time")

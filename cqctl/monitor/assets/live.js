@@ -18,8 +18,10 @@ async function ask(path, options = {}, patience = PATIENCE) {
   return { ...(await response.json()), code: response.status };
 }
 
-function showModeState({ mode, fault, selected, storage_error }) {
-  const cure = `The rig gets its safe action until \`cqctl arm\` resumes mode ${selected}.`;
+function showModeState({ mode, fault, selected, storage_error, stop_error }) {
+  const cure = stop_error
+    ? "The stop may not have arrived: check the rig."
+    : `The rig gets its safe action until \`cqctl arm\` resumes mode ${selected}.`;
   showMode(mode, WHO_ACTS[mode] ?? `${fault?.replace(/\.$/, "") ?? "Stopped"}. ${cure}`);
   say("storage", storage_error ? `Storage: ${storage_error}.` : "", { hide: true });
   if (!WHO_ACTS[mode]) say("unconfirmed", "", { hide: true });

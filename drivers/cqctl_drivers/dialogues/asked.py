@@ -4,9 +4,10 @@ import contextlib
 from collections import deque
 from time import monotonic
 
-from cqctl.driver import Action, BadSample, Drop, Rig, Sample
+from cqctl.driver import Action, BadSample, Drop, Rig, Sample, Stop
+from cqctl.errors import DriverError
 from cqctl_drivers.codecs.codec import Decoder, Malformed
-from cqctl_drivers.dialogues.dialogue import Dialogue, Script
+from cqctl_drivers.dialogues.dialogue import CONNECT_TIME, Checking, Dialogue, Script
 from cqctl_drivers.links.link import Interrupted
 from cqctl_drivers.links.zmq_reply_link import Asker, ReplyLink
 
@@ -62,12 +63,21 @@ class Asked(Dialogue):
     def make_safe(self, deadline: float) -> bool:
         """With no request waiting, the next one is as soon as can be."""
         self._answer_all(0.0)
-        released = False
-        while self._moving and deadline and monotonic() < deadline + (self.asking_time if self._heard else 0):
+        return not self._moving
+
+    def check_stop(self) -> Checking:
+        began, released = monotonic(), False
+        step_time = self.asking_time if self.wall else self.stop_patience
+        while self._moving and monotonic() < began + CONNECT_TIME + (step_time if self._heard else 0):
             self._answer_all(monotonic() + READY_TIME)
             if self._moving and self.link.connections > self._heard:
                 released = self._answer_unheard()
-        return released or not self._moving
+            yield
+        if self._moving and not released:
+            raise DriverError(
+                f"{self.link.name}: the safe action could not be delivered, as the plant has not asked for it"
+            )
+        return Stop.SENT
 
     def start(self) -> None:
         """We cannot speak first."""
@@ -101,8 +111,7 @@ class Asked(Dialogue):
     def _answer(self, message: bytes) -> None:
         self._requests.popleft()
         self._answering = False
-        self.link.send(message)
-        self._moving = message != self._safe
+        self._moving = not self.link.send(message) or message != self._safe
 
     def _answer_all(self, deadline: float) -> None:
         if not self._requests:

@@ -2,13 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Generator
 from dataclasses import dataclass
 
-from cqctl.driver import Action, BadSample, Drop, Rig, Sample
+from cqctl.driver import Action, BadSample, Drop, Rig, Sample, Stop
+from cqctl.errors import DriverError
 from cqctl_drivers.codecs.codec import Encoder, Incomplete, Malformed
 from cqctl_drivers.links.link import OVERSIZED, Link, excerpt
 
 LATE = "An answer came too late; `cqctl probe` tells the h that this link allows."
+# The last chance to stop the plant may have to wait for it to connect. libzmq retries every 0.1 to 0.2 s.
+CONNECT_TIME = 0.3  # s
+SPACING = 0.3  # s between the commands of a stop: some baths are deaf for 250 ms after each setting
+LONGEST_ANSWER = 3.0  # s that the answer to a stop is awaited, whatever driver.timeout says
+
+Checking = Generator[None, None, Stop]  # yields while there is only time to pass, so that ticks can go on
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Script:
 
 class Dialogue(ABC):
     passive = True  # reading sends no action
+    answered = True  # the plant shows that it has taken a command
     streams = False  # the plant sets the pace
     busy_share = 1.0  # how long a tick keeps the link busy, as a multiple of its read
     asking_time = 0.0  # s that it may take until we may speak, where the plant must ask first
@@ -36,6 +45,7 @@ class Dialogue(ABC):
         self.wall = rig.clock == "wall"
         # How long an answer may take before it counts as lost. One tick, so that one loss costs one sample.
         self.patience = timeout or (min(max(rig.h, 0.03), 1.0) if self.wall else 2.0)
+        self.stop_patience = min(max(self.patience, SPACING), LONGEST_ANSWER)
         # Actions sent to a plant that has gone quiet would pile up, and be carried out when it wakes.
         self.listening = False
         self._rejected: Drop | None = None
@@ -55,6 +65,14 @@ class Dialogue(ABC):
         """Whether the safe action left. It waits for a peer until the deadline."""
 
     @abstractmethod
+    def check_stop(self) -> Checking:
+        """See the last `make_safe` through. Raises DriverError and Interrupted."""
+
+    def undelivered(self) -> DriverError:
+        why = self.link.obstacle() or "The link takes no more commands."
+        return DriverError(f"{self.link.name}: the safe action could not be delivered. {why}")
+
+    @abstractmethod
     def start(self) -> None: ...
 
     @abstractmethod
@@ -68,6 +86,10 @@ class Dialogue(ABC):
     def needs_enabling(self) -> bool:
         """Whether a plant that has restarted ignores actions until `start`."""
         return False
+
+    def refusal(self) -> BadSample | None:
+        """After a read: whether the device turned down the action that led to it."""
+        return None
 
     def finish(self) -> None:  # noqa: B027
         """The link is about to close."""

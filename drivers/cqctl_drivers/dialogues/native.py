@@ -4,10 +4,11 @@ import math
 import random
 from time import monotonic
 
-from cqctl.driver import Action, BadSample, Drop, Rig, Sample
+from cqctl.driver import Action, BadSample, Drop, Rig, Sample, Stop
+from cqctl.errors import DriverError
 from cqctl_drivers.codecs.codec import Malformed, require
 from cqctl_drivers.codecs.native import SEQUENCE, numbers, pairs, seal, unseal
-from cqctl_drivers.dialogues.dialogue import LATE, Dialogue
+from cqctl_drivers.dialogues.dialogue import CONNECT_TIME, LATE, Checking, Dialogue
 from cqctl_drivers.links.link import Link
 
 IN_FLIGHT = 2  # requests; with more, a frozen plant would wake to a backlog
@@ -65,6 +66,35 @@ class Native(Dialogue):
 
     def make_safe(self, deadline: float) -> bool:
         return self.link.send_urgently(self.stop_messages[0], deadline)
+
+    def check_stop(self) -> Checking:
+        """The plant takes lines in order, so its answer to a later `hello` shows that it read the stop."""
+        asked = set()
+        for _ in range(2):
+            yield
+            if not self.make_safe(monotonic() + CONNECT_TIME):
+                raise self.undelivered()
+            self._ask("hello", "", 0.0)
+            asked.add(b"%d" % self._sequence)
+            self._wanted, self._step, self._in_flight, self.listening = None, None, 0, False
+            until = monotonic() + self.stop_patience + self.link.reading_time(self.stop_messages[0])
+            while monotonic() < until:
+                if any(self._is_greeting(message, asked) for message in self.link.receive(until)):
+                    return Stop.CONFIRMED
+        raise DriverError(f"{self.link.name}: the plant has not answered since the stop")
+
+    def _is_greeting(self, message: bytes, asked: set[bytes]) -> bool:
+        try:
+            verb, number, *_ = (unseal(message) if self._checksum else message).split()
+        except ValueError:
+            return False
+        if verb != b"plant" or number not in asked:
+            return False
+        try:
+            self._hear(message)
+        except Malformed as error:  # it ignores a `safe` that does not name its own actions
+            raise DriverError(f"{self.link.name}: the plant {error}") from None
+        return True
 
     def start(self) -> None:
         """A native plant needs no enabling: each action enables it until that action expires."""

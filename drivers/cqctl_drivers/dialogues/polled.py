@@ -104,9 +104,26 @@ class Polled(Scripted):
 
     def after_commands(self) -> None:
         self.pause(monotonic() + ACK_TIME)
-        self.owed = 0
-        self._doubt = True
-        self._acted = False
+        self.lose_count()
+
+    def lose_count(self) -> None:
+        super().lose_count()
+        self._doubt, self._acted = True, False
+
+    def absorb(self, messages: list[bytes]) -> list[bytes]:
+        if self._round:  # its answer may be among these
+            self._round, self._doubt = None, True
+        self._pay(messages)
+        return messages
+
+    def prompt(self, deadline: float) -> None:
+        self.read(min(deadline, monotonic() + self.patience))
+
+    def accepts(self, answer: bytes) -> bool | None:
+        if self._state is None:
+            return super().accepts(answer)
+        column: list[float] = []
+        return self._decode(self._state, answer, column) is not None or bool(column)
 
     def _exchange(self) -> Waiting[Sample | None]:
         if not self.greeted:
@@ -154,6 +171,8 @@ class Polled(Scripted):
     def _pay(self, messages: list[bytes]) -> None:
         if messages:
             self.active_at = monotonic()
+            for message in messages:
+                self.acks.hear(message)
             for message in messages[self.owed :]:
                 self._reject_unasked(message)
             self.owed = max(0, self.owed - len(messages))
@@ -174,6 +193,8 @@ class Polled(Scripted):
             for message in messages:
                 if (values := self._decode(decoder, message, column)) is not None:
                     answer, count = values, count + 1
+                else:
+                    self.acks.hear(message)  # one that is late, or came behind a warning
             self.active_at = monotonic()
             self.owed = max(0, self.owed - len(messages))
             if self._doubt and count > before:

@@ -78,6 +78,14 @@ class Stream(Scripted):
     def after_commands(self) -> None:
         """Their answers are no samples, and are skipped as such."""
 
+    def absorb(self, messages: list[bytes]) -> list[bytes]:
+        return self._parse(messages)
+
+    def prompt(self, deadline: float) -> None:
+        if not self.greeted:
+            self._greet(deadline)
+        self._parse(self.link.receive(0.0))
+
     def _is_cut_off(self, deadline: float) -> bool:
         """Samples may go on coming while our actions are lost, and would then teach that these do nothing."""
         if monotonic() >= self._wary_until or not self.link.obstacle(deadline):
@@ -121,18 +129,27 @@ class Stream(Scripted):
             self.discarded[Drop.OVERSIZED] += oversized
         return messages[:FIRST] + messages[-LAST:]
 
-    def _parse(self, messages: list[bytes]) -> None:
+    def _parse(self, messages: list[bytes]) -> list[bytes]:
+        """Returns the answers to commands."""
+        answers = []
         for message in messages:
             if self.owed and self._echoes_action(message):
                 self.owed -= 1
+                self.acks.hear(message)
+                answers.append(message)
                 continue
             try:
                 self._samples.append(self._decoder.decode(message))
             except Malformed as error:
-                if self.owed and message != OVERSIZED and not isinstance(error, Incomplete):
+                may_answer = message != OVERSIZED and not isinstance(error, Incomplete)
+                if may_answer:
+                    self.acks.hear(message)
+                    answers.append(message)
+                if self.owed and may_answer:
                     self.owed -= 1
                 else:
                     self.reject_message(message, error)
+        return answers
 
     def _echoes_action(self, message: bytes) -> bool:
         """An acknowledgement that is a bare number looks like a sample of one field."""

@@ -1,5 +1,7 @@
 """What a dialogue may ask of a transport."""
 
+import contextlib
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -23,8 +25,20 @@ class Link(ABC):
     flooded = False  # the last `receive` found so much waiting that newer input may be held up behind it
     paired = False  # each message in answers one message out, with no chatter between
     garbled = False  # bytes have come, but never a whole message
+    received = 0  # messages so far
     greeting: Sequence[bytes] = ()  # the first messages of a booting device
     tap: Callable[[str, bytes], None] | None = None  # sees the raw traffic: ">" is sent, "<" received
+
+    @abstractmethod
+    def addresses(self) -> list[str]:
+        """As `Driver.addresses`."""
+
+    def is_absent(self) -> bool:
+        return False
+
+    def reading_time(self, message: bytes) -> float:
+        """How long a slow device may need the link to stay open, to take this in."""
+        return 0.0
 
     def attach(self) -> None:  # noqa: B027
         """Take what outlives the loop process."""
@@ -60,6 +74,14 @@ class Link(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+def tcp_addresses(host: str, port: object) -> list[str]:
+    """As written, and by number, so that two names for one host are one rig."""
+    hosts = {host.strip("[]").lower()}
+    with contextlib.suppress(OSError, UnicodeError):  # a wildcard, or the network is not up yet
+        hosts |= {str(found[4][0]) for found in socket.getaddrinfo(host.strip("[]"), None)}
+    return [f"tcp://{each}:{port}" for each in sorted(hosts)]
 
 
 def excerpt(data: bytes) -> str:

@@ -15,8 +15,8 @@ from cqctl.errors import DriverError
 from cqctl_drivers.links.framing import Lines, Records
 from cqctl_drivers.links.link import Interrupted, Link, excerpt
 from cqctl_drivers.links.locker import Locker, has_hung_up
-from cqctl_drivers.links.serial_backlog import Backlog
-from cqctl_drivers.links.serial_port import is_uart, open_port
+from cqctl_drivers.links.serial_backlog import BITS_PER_BYTE, Backlog
+from cqctl_drivers.links.serial_port import is_uart, open_port, port_addresses
 from cqctl_drivers.settings import SerialSettings
 
 BOOT_TIME = 2.0  # s: an Arduino's bootloader, which opening the port starts
@@ -25,6 +25,7 @@ IDENTIFY_PERIOD = 0.5  # s
 RECONNECT_PERIOD = 0.1  # s
 MID_LINE_TIME = 0.02  # s: a device heard this soon after opening was already talking
 SPIN_TIME = 100e-6  # s: waking from a sleep takes about as long, so a quick answer is waited for awake
+BYTE_TIME = 0.012  # s: a TCLab on a Leonardo reads a byte in 10 ms, and none once the port is closed
 CHUNK = 65536  # bytes
 FLOOD = 2048  # bytes: half of the kernel's buffer
 
@@ -53,6 +54,12 @@ class SerialLink(Link):
     @cached_property
     def _locker(self) -> Locker:
         return Locker()
+
+    def addresses(self) -> list[str]:
+        return port_addresses(self._settings.port)
+
+    def reading_time(self, message: bytes) -> float:
+        return len(message + self._framing.eol) * max(BYTE_TIME, BITS_PER_BYTE / self._settings.baud)
 
     def attach(self) -> None:
         self.connect()
@@ -126,6 +133,7 @@ class SerialLink(Link):
             return self.receive(deadline)
         if self._banner in messages:
             raise Interrupted(Drop.DISCONNECTED, f"{self.name}: the device rebooted. Check its power supply.")
+        self.received += len(messages)
         return messages
 
     def send(self, message: bytes, deadline: float = 0.0) -> bool:

@@ -6,12 +6,13 @@ import fcntl
 import os
 import socket
 import termios
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import serial
 
 from cqctl.errors import DriverError
-from cqctl_drivers.links.link import DEAD_TIME
+from cqctl_drivers.links.link import DEAD_TIME, tcp_addresses
 from cqctl_drivers.links.serial_bridge import bridge
 from cqctl_drivers.settings import SerialSettings
 
@@ -28,6 +29,20 @@ CURES = {
 def is_uart(fd: int) -> bool:
     """Whether there is a wire behind it, with a baud rate and a DTR line."""
     return os.isatty(fd) and os.major(os.fstat(fd).st_rdev) not in PTY_MAJORS
+
+
+def port_addresses(url: str) -> list[str]:
+    if "://" in url:
+        with contextlib.suppress(ValueError):
+            if (parts := urlsplit(url)).hostname and parts.port:
+                return tcp_addresses(parts.hostname, parts.port)
+        return [url]
+    path = Path(url).absolute()
+    try:
+        # The node's age too: once this device is unplugged, another may get its name.
+        return [str(path), f"{path.resolve(strict=True)} since {path.stat().st_ctime_ns}"]
+    except (OSError, RuntimeError, ValueError):
+        return [str(path)]
 
 
 def open_port(settings: SerialSettings) -> int:

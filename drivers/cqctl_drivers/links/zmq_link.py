@@ -11,7 +11,7 @@ import zmq
 
 from cqctl.driver import Drop
 from cqctl_drivers.links import zmq_lifeline
-from cqctl_drivers.links.link import OVERSIZED, Interrupted, Link, excerpt
+from cqctl_drivers.links.link import OVERSIZED, Interrupted, Link, excerpt, tcp_addresses
 from cqctl_drivers.links.locker import Locker
 from cqctl_drivers.links.zmq_security import Doorman
 from cqctl_drivers.links.zmq_socket import (
@@ -57,6 +57,19 @@ class ZmqLink(Link):
         self._last = b""
         self._carried = 0  # messages on this connection
         self._restarted = False
+
+    def addresses(self) -> list[str]:
+        """Of the actions only: several rigs may share a source of samples, or a broker."""
+        kind, _, place = self._settings.ends[-1].address.partition("://")
+        if kind == "tcp":
+            host, _, port = place.rpartition(":")
+            found = tcp_addresses(host, int(port))
+        else:
+            found = [f"ipc://{place if place.startswith('@') else os.path.realpath(place)}"]
+        return [f"{address} {self._settings.action_topic}".rstrip() for address in found]
+
+    def is_absent(self) -> bool:
+        return not any(each.connections for each in self._sockets)
 
     def attach(self) -> None:
         self._locker = Locker()
@@ -107,6 +120,7 @@ class ZmqLink(Link):
             elif ready:
                 self._take(messages)  # it has only just come, so it is the newest
             if messages or monotonic() >= deadline:
+                self.received += len(messages)
                 return messages
 
     def send(self, message: bytes, deadline: float = 0.0) -> bool:

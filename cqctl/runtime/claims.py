@@ -1,0 +1,76 @@
+"""One rig, one cqctl, whatever the user or the state directory. Imports nothing heavy.
+
+A claim is an abstract socket named after one of the rig's addresses. Such a name needs no file, so a
+sandbox's private /tmp does not hide it, and it ends with its last process. A stop finds its owner by it.
+"""
+
+import contextlib
+import errno
+import os
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cqctl.errors import CqctlError
+from cqctl.runtime.control_socket import BACKLOG, NotRunning, Unanswered, abstract_name, ask
+from cqctl.storage.state_dir import PATIENCE, Busy
+
+if TYPE_CHECKING:
+    from cqctl.driver import Driver
+
+ASKING_TIME = 0.2  # s for the owner to say who it is
+
+
+def file_address(config: Path) -> str:
+    return os.path.realpath(config)
+
+
+@contextlib.contextmanager
+def claiming(
+    driver: "Driver[Any]", config: Path, patience: float = PATIENCE
+) -> Iterator[list[socket.socket]]:
+    """Raises Busy or Unanswered. The config file keeps others out only if the rig has no other name."""
+    own, deadline = list(dict.fromkeys(driver.addresses())), time.monotonic() + patience
+    exclusive = own or ([] if driver.simulated else [file_address(config)])
+    with contextlib.ExitStack() as stack:
+        claims = [stack.enter_context(_wait_for(address, deadline)) for address in exclusive]
+        if claim := _take(file_address(config)):
+            claims.append(stack.enter_context(claim))
+        yield claims
+
+
+def _wait_for(address: str, deadline: float) -> socket.socket:
+    """An owner that does not answer may be on its way out."""
+    while not (claim := _take(address)):
+        is_overdue = time.monotonic() >= deadline
+        try:
+            status = ask(address, "status", ASKING_TIME)
+        except (NotRunning, Unanswered):
+            if is_overdue:
+                raise Unanswered(f"{address} is in use by another cqctl, which does not answer.") from None
+        except CqctlError as error:
+            if is_overdue:
+                raise Busy(f"{address} is in use by another cqctl: {error}") from None
+        else:
+            if is_overdue or status.get("stop") != "pending":
+                raise Busy(
+                    f"{address} is in use by another cqctl (process {status.get('pid')}, with its state in "
+                    f"{status.get('state_dir')}). A rig has one daemon: end that one first."
+                )
+        time.sleep(0.02)
+    return claim
+
+
+def _take(address: str) -> socket.socket | None:
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(abstract_name(address))
+    except OSError as error:
+        claim.close()
+        if error.errno == errno.EADDRINUSE:
+            return None
+        raise
+    claim.listen(BACKLOG)
+    return claim

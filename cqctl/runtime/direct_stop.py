@@ -1,0 +1,123 @@
+"""Stopping a rig from a process that does not drive it, and keeping the latch true to what came of that."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cqctl.config.drivers import make_driver
+from cqctl.config.reader import read_config
+from cqctl.config.schema import Config
+from cqctl.driver import Driver, Stop
+from cqctl.errors import CheckRig, ConfigError, CqctlError, describe
+from cqctl.runtime.claims import claiming
+from cqctl.runtime.control_socket import Unanswered
+from cqctl.storage.last_config import last_config
+from cqctl.storage.latch import note_stop, read_latch
+from cqctl.storage.state_dir import Busy, owning
+
+log = logging.getLogger(__name__)
+
+
+def driven_config(path: Path, folder: Path) -> Config | None:
+    """That of the last run, if it may have left its rig on. The file may have been edited since."""
+    return last_config(folder, path.resolve().parent) if read_latch(folder).stop_error else None
+
+
+def known_addresses(path: Path, folder: Path) -> Iterator[str]:
+    with contextlib.suppress(CqctlError):
+        yield from _driver(_configs(path, folder)[0], path).addresses()
+
+
+def stop_directly(
+    path: Path, folder: Path, patience: float | None, may_latch: bool = True
+) -> tuple[Driver[Any], Stop]:
+    """`patience` is for the rig's claim; with None it is not taken. Raises CheckRig and ConfigError."""
+    first, *others = _configs(path, folder)
+    driver, complaint, verdict = _driver(first, path), None, Stop.FAILED
+    try:
+        verdict = send_stop(driver, path, patience)
+    except CqctlError as error:
+        complaint = str(error)
+    for config in others:
+        # Another address is another rig, unless the first has gone: then it may be its new name.
+        if (edited := _driver(config, path)).addresses() == driver.addresses() or complaint:
+            with contextlib.suppress(CqctlError):
+                send_stop(edited, path, patience)
+                log.info("The stop was also sent as %s now describes it.", path)
+        else:
+            log.warning("%s now names another rig. The stop went to the one that the last run drove.", path)
+    if may_latch:
+        keep_verdict(folder, complaint)
+    if complaint:
+        raise CheckRig(complaint)
+    return driver, verdict
+
+
+def send_stop(driver: Driver[Any], path: Path, patience: float | None) -> Stop:
+    """Raises CqctlError, and Busy with nothing sent."""
+    if driver.simulated:  # a simulation ended with its daemon
+        return Stop.CONFIRMED
+    with contextlib.ExitStack() as stack:
+        try:
+            if patience is not None:
+                stack.enter_context(claiming(driver, path, patience))
+        except Unanswered:  # its owner hangs, and may yet wake and drive on
+            _send(driver)
+            raise
+        return _send(driver)
+
+
+def _send(driver: Driver[Any]) -> Stop:
+    try:
+        return Stop.CONFIRMED if driver.make_safe_unattached() is Stop.CONFIRMED else Stop.SENT
+    except Exception as error:  # a user's own driver may raise anything
+        raise CqctlError(describe(error)) from None
+
+
+def keep_verdict(folder: Path, complaint: str | None) -> None:
+    """If the directory has an owner, the latch is that one's business."""
+    if complaint or read_latch(folder).stop_error:
+        try:
+            with owning(folder, patience=0.0):
+                note_stop(folder, complaint)
+        except Busy:
+            pass
+        except (CqctlError, OSError) as error:
+            log.warning("The latch could not be written: %s", error)
+
+
+def stop_former_rig(driver: Driver[Any], path: Path, folder: Path) -> None:
+    """Before a run that would forget it: a rig that was left on, and that the config no longer names."""
+    if (config := driven_config(path, folder)) is None:
+        return
+    former = _driver(config, path)
+    if former.addresses() and not set(former.addresses()) & set(driver.addresses()):
+        try:
+            send_stop(former, path, patience=0.0)
+            log.warning("The stop was sent to %s, which the last run drove.", former.addresses()[0])
+        except CqctlError as error:
+            log.critical("%s", CheckRig(f"the last run drove another than this one ({error})"))
+
+
+def _configs(path: Path, folder: Path) -> list[Config]:
+    """The first is that of the rig to stop."""
+    driven = driven_config(path, folder)
+    try:
+        config = read_config(path)
+    except ConfigError:
+        if (last := driven or last_config(folder, path.resolve().parent)) is None:
+            raise
+        return [last]
+    if driven is None:
+        return [config]
+    is_same = (driven.driver, _driver(driven, path).rig.safe) == (
+        config.driver,
+        _driver(config, path).rig.safe,
+    )
+    return [driven] if is_same else [driven, config]
+
+
+def _driver(config: Config, path: Path) -> Driver[Any]:
+    return make_driver(config, path.resolve().parent)
