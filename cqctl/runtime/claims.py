@@ -9,13 +9,14 @@ import errno
 import os
 import socket
 import time
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cqctl.errors import CqctlError
 from cqctl.runtime.control_socket import BACKLOG, NotRunning, Unanswered, abstract_name, ask
-from cqctl.storage.state_dir import PATIENCE, Busy
+from cqctl.storage.state_dir import PATIENCE, SERVICE_CONFIGS, Busy
 
 if TYPE_CHECKING:
     from cqctl.driver import Driver
@@ -27,13 +28,24 @@ def file_address(config: Path) -> str:
     return os.path.realpath(config)
 
 
+def rig_addresses(driver: "Driver[Any]", config: Path) -> list[str]:
+    """A driver that names none is known by its config file, and `service install` makes a copy of that."""
+    if (own := list(dict.fromkeys(driver.addresses()))) or driver.simulated:
+        return own
+    installed = SERVICE_CONFIGS / config.name
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        theirs, ours = (tomllib.loads(file.read_text("utf-8-sig"))["driver"] for file in (installed, config))
+        if theirs == ours:
+            return [file_address(installed)]
+    return [file_address(config)]
+
+
 @contextlib.contextmanager
 def claiming(
     driver: "Driver[Any]", config: Path, patience: float = PATIENCE
 ) -> Iterator[list[socket.socket]]:
-    """Raises Busy or Unanswered. The config file keeps others out only if the rig has no other name."""
-    own, deadline = list(dict.fromkeys(driver.addresses())), time.monotonic() + patience
-    exclusive = own or ([] if driver.simulated else [file_address(config)])
+    """Raises Busy or Unanswered. The config file is claimed too, if it is free, for a stop to find."""
+    exclusive, deadline = rig_addresses(driver, config), time.monotonic() + patience
     with contextlib.ExitStack() as stack:
         claims = [stack.enter_context(_wait_for(address, deadline)) for address in exclusive]
         if claim := _take(file_address(config)):

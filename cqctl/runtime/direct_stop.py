@@ -11,7 +11,7 @@ from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.driver import Driver, Stop
 from cqctl.errors import CheckRig, ConfigError, CqctlError, describe
-from cqctl.runtime.claims import claiming
+from cqctl.runtime.claims import claiming, rig_addresses
 from cqctl.runtime.control_socket import Unanswered
 from cqctl.storage.last_config import last_config
 from cqctl.storage.latch import note_stop, read_latch
@@ -27,7 +27,7 @@ def driven_config(path: Path, folder: Path) -> Config | None:
 
 def known_addresses(path: Path, folder: Path) -> Iterator[str]:
     with contextlib.suppress(CqctlError):
-        yield from _driver(_configs(path, folder)[0], path).addresses()
+        yield from rig_addresses(_driver(_configs(path, folder)[0], path), path)
 
 
 def stop_directly(

@@ -9,6 +9,7 @@ import pytest
 
 from cqctl.runtime.claims import file_address
 from cqctl.runtime.control_socket import Forbidden, ask
+from cqctl.runtime.remote_stop import stop_daemon
 from cqctl.storage.latch import read_latch
 from tests.support.devices import ALWAYS_ON, PushingDevice
 from tests.support.drivers import DRIVER
@@ -66,6 +67,14 @@ def test_a_users_driver_is_known_by_its_config_file(rig, tmp_path):
     assert rig.status()["mode"] == "learn"
 
 
+def test_the_original_of_the_services_config_leads_to_the_service(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr("cqctl.runtime.claims.SERVICE_CONFIGS", tmp_path)
+    rig.configure(driver=DRIVER).start()
+    (home := tmp_path / "home").mkdir()
+    shutil.copy(rig.config, home)
+    assert stop_daemon(home / "rig.toml", home / "rig.state")["pid"] == rig.process.pid
+
+
 def test_a_daemon_whose_directory_is_moved_faults_and_its_state_follows(rig, supply, tmp_path):
     old = rig.state.rename(tmp_path / "old.state")
     until(supply.is_safe)
@@ -105,6 +114,16 @@ def test_refusals_teach_nothing_and_a_failed_stop_is_tried_until_it_arrives(rig,
     supply.turn("healthy")
     status = rig.until(lambda status: status["stop"] == "confirmed")
     assert (status["mode"], status["stop_error"], supply.is_safe()) == ("fault", None, True)
+
+
+def test_a_bath_that_is_deaf_after_each_setting_gets_on_stop_and_the_ticks_go_on(rig, tmp_path):
+    with Supply(tmp_path / "tty", acks=False, streams=True) as bath:
+        rig.configure(**ON, driver=bath.driver).start()
+        until(bath.is_driven)
+        bath.turn("dozing")
+        ticks, status = rig.status()["ticks"], rig("stop")
+        assert (status["mode"], status["stop"], bath.is_safe()) == ("safe", "sent", True)
+        assert status["ticks"] > ticks + 5
 
 
 def test_a_serial_rig_on_its_own_clock_keeps_to_an_explicit_blind_time(rig, tmp_path):

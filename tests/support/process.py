@@ -17,6 +17,10 @@ PATIENCE = 240  # s; a first start compiles, perhaps on a busy machine
 # No test is about a busy machine's stalls.
 TOLERANT = {"loop": {"realtime": False}, "limits": {"blind_time": 2, "hang_time": 10, "start_time": 20}}
 
+# Under nohup, the commands would inherit an ignored SIGHUP. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
+
 
 def cqctl(*arguments, check=False, **options):
     command = [CQCTL, *map(str, arguments)]
