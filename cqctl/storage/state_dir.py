@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cqctl.errors import CqctlError
+from cqctl.storage.files import hand_over
 
 SERVICE_CONFIGS = Path("/etc/cqctl")
 SERVICE_STATES = Path("/var/lib/cqctl")
@@ -24,6 +25,12 @@ def default_state_dir(config: Path) -> Path:
     return config.with_name(f"{config.stem}.state")
 
 
+def make_state_dir(folder: Path) -> None:
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        hand_over(folder)
+
+
 def unwritable(folder: Path, error: OSError) -> CqctlError:
     return CqctlError(f"{folder}: {error.strerror}. Give a writable --state-dir.")
 
@@ -32,7 +39,7 @@ def unwritable(folder: Path, error: OSError) -> CqctlError:
 def owning(folder: Path, patience: float = PATIENCE) -> Iterator[int]:
     """Lock the directory itself: that needs no disk space, and the kernel unlocks it when its owners die."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_state_dir(folder)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
         raise unwritable(folder, error) from None

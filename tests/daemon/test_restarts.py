@@ -74,8 +74,7 @@ def test_the_service_waits_for_a_network_that_is_late(rig, tmp_path, monkeypatch
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_root_leaves_no_file_of_its_own_in_anothers_state_directory_even_if_killed(rig):
-    rig.state.mkdir()
-    os.chown(rig.state, NOBODY, NOBODY)
+    os.chown(rig.state.parent, NOBODY, NOBODY)
     rig.configure(driver=DRIVER, checkpoint={"interval": 0.2}).start()("arm")  # an event to record
     until(lambda: all(any(rig.state.rglob(name)) for name in ("checkpoint.npz", "events.jsonl", "*.ticks")))
     rig("stop")

@@ -16,6 +16,7 @@ from cqctl.errors import CheckRig, describe
 from cqctl.runtime.child import DEATH_WAIT
 from cqctl.runtime.shared import SharedMemory
 from cqctl.storage.latch import note_stop
+from cqctl.storage.state_dir import make_state_dir
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class Guardian:
         except Exception as error:  # a user's own driver may raise anything
             log.critical("%s", CheckRig(describe(error)))
             with contextlib.suppress(OSError):
-                self._folder.mkdir(parents=True, exist_ok=True)
+                make_state_dir(self._folder)
                 note_stop(self._folder, describe(error))
             return False
         return True
