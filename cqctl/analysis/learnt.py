@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cqctl.analysis.offline import make_agent
 from cqctl.config.actions import action_key, as_configured
+from cqctl.config.parameters import moving
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
@@ -16,6 +17,7 @@ from cqctl.learning.problem import Problem
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts
 from cqctl.storage.latch import read_latch
+from cqctl.storage.parameters import in_force
 from cqctl.storage.resume import keep_copy, restore, set_aside_damaged
 
 log = logging.getLogger(__name__)
@@ -26,8 +28,10 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
     checkpoint = load_checkpoint(folder)
     if checkpoint is None:
         raise CqctlError(f"{folder} holds no policy yet. `cqctl run` or `cqctl train` learns one.")
-    parameters = read_latch(folder).parameters(config.parameters)
-    was, now = checkpoint.conditions.problem, problem_of(config, parameters)
+    was, parameters = checkpoint.conditions.problem, in_force(config, read_latch(folder))
+    # With no tick to say where a field or a profile stands, it is where the checkpoint left it.
+    parameters |= {name: was.parameters[name] for name in moving(config) if name in was.parameters}
+    now = problem_of(config, parameters)
     refuse_conflicts(checkpoint.conditions, conditions_of(config, now), checkpoint.path)
     for name, values in now.actions.items():
         if set(values) != set(was.actions[name]):

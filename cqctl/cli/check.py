@@ -13,6 +13,7 @@ from cqctl.config.drivers import make_driver
 from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
+from cqctl.config.schema import Config, Parameter
 from cqctl.learning import sizing
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.sizing import extent
@@ -53,7 +54,8 @@ def check(path: Path, state_dir: Path) -> None:
         "horizon": f"{1 / problem.rho:.3g} s",
         "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
         "refinement": _refinement(problem, nodes, method),
-        "actions": actions,
+        "actions": _actions(config, problem, actions),
+        "parameters": "; ".join(_parameter(*item) for item in config.parameters.items()),
         "size": f"{result['values']:,} values of Q; {memory / 2**20:,.1f} MiB with all that is learnt",
         "fields read": ", ".join(Names(config).fields),
         "cost": problem.cost or "learnt from the samples",
@@ -61,6 +63,22 @@ def check(path: Path, state_dir: Path) -> None:
         "motion": advice and _motion(advice),
     }
     show(result, "\n".join([f"{path} is valid.", table(rows), *(advice.notes if advice else [])]))
+
+
+def _actions(config: Config, problem: Problem, count: int) -> str:
+    ranges = [
+        f"{name} from {action.range[0]:g} to {action.range[1]:g} as {len(problem.actions[name])}"
+        for name, action in config.action.items()
+        if action.range
+    ]
+    return f"{count} in Q, with {', '.join(ranges)}" if ranges else str(count)
+
+
+def _parameter(name: str, parameter: Parameter) -> str:
+    if parameter.profile:
+        again = ", repeated" if parameter.repeat else ""
+        return f"{name} follows {len(parameter.profile)} points over {parameter.profile[-1][0]:,g} s{again}"
+    return f"{name} from the field {parameter.field}" if parameter.field else f"{name} = {parameter.first:g}"
 
 
 def _refinement(problem: Problem, nodes: tuple[int, ...], method: Method) -> str | None:

@@ -27,6 +27,7 @@ def describe(status: Status) -> str:
             "signals": _values(status["signals"]),
             "action": _values(status["action"]),
             "parameters": _values(status["parameters"]),
+            "profiles": "; ".join(_profile(*item) for item in status.get("profiles", {}).items()),
             "lateness, µs": _values(status["lateness_us"]),
             "response, µs": _values(status["response_us"]),
             "real time": realtime and _granted(realtime),
@@ -58,6 +59,12 @@ def _episodes(status: Status) -> str | None:
     if ends := _counts({name: status[name] for name in ("successes", "failures", "recoveries")}):
         return f"{status['episodes']:,} ({ends})"
     return f"{status['episodes']:,}" if status["episodes"] else None
+
+
+def _profile(name: str, profile: Status) -> str:
+    if profile["clock"] is None:
+        return f"{name} overridden by `set`"
+    return f"{name} {profile['state']} at {profile['clock']:,.6g} of {profile['length']:,.6g} s"
 
 
 def _granted(realtime: Status) -> str:

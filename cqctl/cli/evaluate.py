@@ -13,7 +13,7 @@ import numpy as np
 from cqctl.analysis.evaluate.on_rig import run_on_rig
 from cqctl.analysis.evaluate.summary import CONFIDENCE, SIDES, summarise
 from cqctl.analysis.evaluate.trial_runner import score_type, simulate_trials
-from cqctl.analysis.evaluate.trials import Schedule, in_pairs, operating_points, trial_ticks
+from cqctl.analysis.evaluate.trials import Schedule, in_pairs, operating_points, trial_ticks, under_sets
 from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs
 from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
@@ -81,7 +81,7 @@ def evaluate(
     arm: bool,
 ) -> None:
     """Compare the frozen policy with the baseline. A rig that is not simulated MOVES. Nothing is learnt."""
-    config = read_config(path)
+    config = under_sets(read_config(path), sets)
     refuse_unless_it_fits(config, str(path))
     driver = make_driver(config, path.resolve().parent)
     checkpoint, parameters = learnt(config, state_dir)

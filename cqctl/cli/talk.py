@@ -86,7 +86,10 @@ def mode(path: Path, state_dir: Path, name: str) -> None:
 @rig_options
 @click.argument("assignments", metavar="NAME=VALUE...", nargs=-1, required=True)
 def set_parameters(path: Path, state_dir: Path, assignments: tuple[str, ...]) -> None:
-    """Change values of [parameters]. They are kept until the config gives them another value."""
+    """Change values of [parameters]. They are kept until the config gives them another value.
+
+    A value overrides a profile for the rest of the run. NAME.clock=SECONDS goes to that time in it.
+    """
     answer = ask_daemon(path, state_dir, "set", parameters=dict(map(_assignment, assignments)))
     show(answer, ", ".join(f"{name} = {value:g}" for name, value in answer["parameters"].items()))
 

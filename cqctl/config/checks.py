@@ -19,6 +19,7 @@ MAX_FIELDS = 500
 def mistakes(config: Config) -> Iterator[str]:
     yield from _clashes(config)
     yield from _signals(config)
+    yield from _parameters(config)
     yield from _actions(config)
     yield from _baseline(config)
     yield from _conditions(config)
@@ -43,9 +44,9 @@ def _conditions(config: Config) -> Iterator[str]:
     for key, text in expressions(config).items():
         if key == "limits.resume" and config.limits.resume is None:
             continue
-        if key.startswith("limits.") and not syntax.names(text):
+        if key.startswith(("limits.", "parameters.")) and not syntax.names(text):
             yield f'{key} does not depend on the rig. Give a condition, such as "abs(x) > 3".'
-        if key.startswith(("limits.", "episode.")):
+        if key.startswith(("limits.", "episode.", "parameters.")):
             for part in contradictions(text):
                 yield f'{key}: {part} can never hold. For outside a range, write "x < low or x > high".'
 
@@ -60,6 +61,12 @@ def _signals(config: Config) -> Iterator[str]:
     for name, signal in config.signal.items():
         if signal.derivative_of in config.parameters or signal.derivative_of in config.action:
             yield f"signal.{name}.derivative_of should name a signal or field, not {signal.derivative_of}."
+
+
+def _parameters(config: Config) -> Iterator[str]:
+    for name, parameter in config.parameters.items():
+        if parameter.profile and parameter.profile[-1][0] < config.loop.h:
+            yield f"parameters.{name}.profile is over within one tick. Its times are in seconds."
 
 
 def _actions(config: Config) -> Iterator[str]:

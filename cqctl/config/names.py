@@ -25,7 +25,12 @@ def expressions(config: Config) -> dict[str, str]:
     elif baseline is not None:
         each = baseline.actions or {baseline_action(config): str(baseline.expr)}
         found |= {f"baseline.actions.{name}": text for name, text in each.items()}
+    found |= {hold_back_key(name): parameter.hold_back for name, parameter in config.parameters.items()}
     return {key: text for key, text in found.items() if text is not None}
+
+
+def hold_back_key(parameter: str) -> str:
+    return f"parameters.{parameter}.hold_back"
 
 
 def baseline_action(config: Config) -> str:
@@ -41,7 +46,7 @@ class Names:
         declared = {name: self.sources(name) for name in (*config.state, *config.signal, *used)}
         order = TopologicalSorter(declared).static_order()
         self.signals = {name: self.signal(name) for name in order}  # each after its sources
-        fields = (self.field(name) for name in self.signals)
+        fields = [*map(self.field, self.signals), *(p.field for p in config.parameters.values())]
         self.fields = tuple(dict.fromkeys(field for field in fields if field is not None))
 
     def signal(self, name: str) -> Signal:
@@ -78,6 +83,12 @@ class Names:
             if name in found:
                 found.update(self.sources(name))
         return [name for name in self.signals if name in found]
+
+    def parameters_in(self, signals: Iterable[str], *texts: str) -> set[str]:
+        """Those that these signals and expressions read, directly or not."""
+        sources = self.ancestry([*signals, *(name for text in texts for name in self.signals_in(text))])
+        formulas = [*texts, *filter(None, (self.signal(name).expr for name in sources))]
+        return {name for text in formulas for name in syntax.names(text) if name in self._config.parameters}
 
     def wrap(self, name: str) -> list[float] | None:
         state = self._config.state.get(name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cqctl.config.actions import grid_values
 from cqctl.config.names import Names, expressions
+from cqctl.config.parameters import first_values, profiles_of
 from cqctl.config.schema import Config
 from cqctl.config.turns import on_every_turn
 from cqctl.errors import ConfigError
@@ -41,8 +42,9 @@ def problem_of(config: Config, parameters: Mapping[str, float] | None = None) ->
         success=known.get("episode.success"),
         failure=" or ".join(f"({known[key]})" for key in FAILURES if known.get(key)) or None,
         failure_cost=config.episode.failure_cost,
-        parameters=dict(config.parameters if parameters is None else parameters),
+        parameters=first_values(config) | dict(parameters or {}),
         measured=json.dumps([measured, config.objective.cost_form, meanings(names, sources)]),
+        profiles=profiles_of(config),
         actuators={
             name: Actuator(a.safe, a.range is not None, a.move_cost, a.slew, a.dwell, a.delay)
             for name, a in config.action.items()

@@ -1,11 +1,12 @@
 """The tables and keys of a rig file. The docstrings here become docs/config.md."""
 
+import itertools
 import keyword
 import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, TypeAdapter, model_validator
 
 from cqctl.driver import Table
 from cqctl.formulas import syntax
@@ -14,6 +15,7 @@ from cqctl.learning.problem import Method
 MAX_STATES = 6
 MAX_ACTIONS = 1000  # combinations of values
 MAX_NAMES = 200  # signals, and parameters
+MAX_POINTS = 1000  # of a profile
 
 
 def _name(text: str) -> str:
@@ -38,6 +40,28 @@ def _distinct(values: list[float]) -> list[float]:
     if len(set(values)) < len(values):
         raise ValueError("a value is given twice")
     return values
+
+
+def _profile(points: list[list[float]]) -> list[list[float]]:
+    if len(points) < 2 or any(len(point) != 2 for point in points):
+        raise ValueError("give two or more [seconds, value] pairs, such as [[0, 25], [600, 200]]")
+    if points[0][0] != 0:
+        raise ValueError(f"it must begin at 0 s, not at {points[0][0]:g}")
+    for (began, old), (time, new) in itertools.pairwise(points):
+        if time < began:
+            raise ValueError(f"{time:g} s comes after {began:g} s. Each time counts from the profile's start")
+        if time > began and not math.isfinite((new - old) / (time - began)):
+            raise ValueError(
+                f"the ramp that ends at {time:g} s is too steep. For a step, give one time twice"
+            )
+    if points[-1][0] == 0:
+        raise ValueError("it must last for some time")
+    return points
+
+
+def _plain_number(value: object) -> object:
+    is_table = isinstance(value, dict | Parameter)
+    return value if is_table else {"value": TypeAdapter(FiniteFloat).validate_python(value)}
 
 
 def _limits(text: str) -> tuple[float, float]:
@@ -80,6 +104,55 @@ class Loop(Table):
     """The field that holds the plant's own timestamp, if it sends one. `""` ignores it."""
     time_scale: Positive | None = None
     """Seconds a unit of that timestamp. Default: 1, 0.001 or the like, whichever suits h."""
+
+
+class Parameter(Table):
+    """A named number for expressions: `NAME = 45` under `[parameters]`, or a table of these keys.
+
+    See [setpoints](signals.md#parameters-and-setpoints).
+    """
+
+    value: float | None = None
+    """The number, which `cqctl set` changes live. With `field`: what `solve` plans for."""
+    range: Interval | None = None
+    """`set` refuses a value outside `[low, high]`, and a field's value outside it is a bad sample."""
+    field: Annotated[str, Field(min_length=1)] | None = None
+    """The plant's field that gives the value with each sample."""
+    profile: Annotated[list[list[float]], Field(max_length=MAX_POINTS), AfterValidator(_profile)] | None = (
+        None
+    )
+    """`[[seconds, value], ...]` from 0 s, joined by ramps. One time twice is a step. The last holds."""
+    repeat: bool = False
+    """The profile begins again at its end."""
+    hold_back: Expression | None = None
+    """The profile's clock pauses while this is true."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.profile is None:
+            if self.value is None and self.field is None:
+                raise ValueError('give value = 45, field = "sp" or profile = [[0, 25], [600, 200]]')
+            if self.repeat or self.hold_back:
+                raise ValueError(
+                    f"{'repeat' if self.repeat else 'hold_back'} is for a parameter with a profile"
+                )
+        elif self.field or self.value is not None:
+            raise ValueError(f"give profile or {'field' if self.field else 'value'}, not both")
+        for value in [self.first, *(value for _, value in self.profile or ())]:
+            if not self.admits(value):
+                raise ValueError(f"the value {value:.12g} is outside its range = {self.range}")
+        return self
+
+    @property
+    def first(self) -> float:
+        """Its value before the first tick. For a field that is a mere stand-in."""
+        if self.profile:
+            return self.profile[0][1]
+        low, high = self.range or (0.0, 0.0)
+        return low + (high - low) / 2 if self.value is None else self.value
+
+    def admits(self, value: float) -> bool:
+        return self.range is None or self.range[0] <= value <= self.range[1]
 
 
 class Signal(Table):
@@ -328,8 +401,9 @@ class Config(Table):
     loop: Loop
     driver: dict[str, Any]
     """The link to the plant: kind = "serial", "zmq", "sim", "gym" or "module:Class", and that kind's keys."""
-    parameters: Annotated[dict[Name, float], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
-    """Named numbers for expressions. `cqctl set` changes them live."""
+    parameters: Annotated[
+        dict[Name, Annotated[Parameter, BeforeValidator(_plain_number)]], Field(max_length=MAX_NAMES)
+    ] = Field(default_factory=dict)
     signal: Annotated[dict[Name, Signal], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
     state: Annotated[dict[Name, State], Field(min_length=1, max_length=MAX_STATES)]
     """One to six tables such as [state.angle], each with a range."""

@@ -14,6 +14,9 @@ class Law(Protocol):
     def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
         """The action for the present signals. `applied` is what the guard let through at the last tick."""
 
+    def inherit(self, action: tuple[float, ...] | None) -> None:
+        """The next `want` goes on from another controller's action, if the law can. None takes that back."""
+
 
 def make_baseline(config: Config, signals: Signals) -> Law:
     if config.baseline is not None and config.baseline.kind == "pid":
@@ -31,6 +34,9 @@ class Expressions:
 
     def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(safe if slot is None else self._values[slot] for slot, safe in self._outputs)
+
+    def inherit(self, action: tuple[float, ...] | None) -> None:
+        """An expression has no memory to keep it in."""
 
 
 def filter_time(gains: Baseline, h: float) -> float:
@@ -55,11 +61,19 @@ class Pid:
         self._index = list(config.action).index(baseline_action(config))
         self._time = -math.inf
         self._integral = self._slope = self._measured = self._wanted = 0.0
+        self._inherited: float | None = None
+
+    def inherit(self, action: tuple[float, ...] | None) -> None:
+        """Without integral action, the difference would stay for ever."""
+        self._inherited = action[self._index] if action and self._gains.ki else None
 
     def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
         gains, measured, dt = self._gains, self._values[self._signal], time - self._time
         error = math.remainder(self._values[self._setpoint] - measured, self._period)
-        if dt > patience(self._h):
+        if self._inherited is not None:
+            self._integral, self._slope = self._inherited - gains.bias - gains.kp * error, 0.0
+            self._inherited = None
+        elif dt > patience(self._h):
             self._integral = self._slope = 0.0
         else:
             change = math.remainder(measured - self._measured, self._period)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from cqctl.config.parameters import first_values
 from cqctl.config.schema import Config
 from cqctl.control.baseline import make_baseline
 from cqctl.control.counters import REASONS, Count, Counters
@@ -12,6 +13,7 @@ from cqctl.control.episodes import Episodes, Turn
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
 from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState, sends_stop
+from cqctl.control.parameters import ParameterTracker
 from cqctl.control.signals import Reading, Signals
 from cqctl.control.transitions import DelayLine, Transitions
 from cqctl.driver import Action, BadSample, Drop, Sample
@@ -54,8 +56,10 @@ class Controller:
         counters: Counters | None = None,
     ) -> None:
         self.agent, self.mode_state, self.counters = agent, mode_state, counters or Counters()
-        self.parameters = dict(config.parameters if parameters is None else parameters)
-        self.signals, self.guard = Signals(config, self.parameters), Guard(config)
+        parameters = first_values(config) | dict(parameters or {})
+        self.signals, self.guard = Signals(config, parameters), Guard(config)
+        self.tracker = ParameterTracker(config, parameters, self.signals, agent, self._note_parameters)
+        self.parameters, self._follows = self.tracker.values, self.tracker.moves
         self.episodes = Episodes(config, self.signals, self.counters, outputs.reset)
         self.transitions = Transitions(config, self.signals, agent)
         self.bad: BadSample | None = None  # this tick's sample, if it was bad
@@ -112,6 +116,8 @@ class Controller:
         mode = self.mode_state.mode
         self._teach, self.in_tick = mode in LEARNING, True
         self._decided = self._teaches_q = self.was_reset = False
+        if self._follows:
+            self.tracker.advance(index, mode in HALTED)
         try:
             self._sense(sample, late, mode)
             if mode is OBSERVE:
@@ -162,6 +168,8 @@ class Controller:
             if mode is OBSERVE and not self.bad:
                 self.bad = self._observe(sample)
             if not self.bad:
+                if self._follows:
+                    self.tracker.read_fields()
                 self.episodes.judge(sample)
                 self._usable = signals.complete and not late
             elif sample.get("terminated") or sample.get("truncated"):
@@ -188,6 +196,7 @@ class Controller:
     def _fall_back(self, turn: int) -> tuple[float, ...]:
         """The action while a reset or recovery is under way."""
         self._forget_decision(self.mode_state.mode)
+        self._baseline.inherit(None)
         self.was_reset = turn == Turn.RESET
         if self.was_reset or self._config.baseline is None or self.episodes.jumps:
             return self.guard.stop(self._time)
@@ -217,9 +226,8 @@ class Controller:
                 )
             if not math.isfinite(value):
                 return BadSample(Drop.NOT_FINITE, f"{name} is {value}, not a finite number")
-            if value not in (
-                listed := self.agent.problem.actions[name]
-            ):  # devices report in single precision
+            listed = self.agent.problem.actions[name]
+            if value not in listed:  # devices report in single precision
                 value = next((v for v in listed if math.isclose(v, value, rel_tol=1e-6)), value)
             seen.append(float(value))
         self.action = tuple(seen)
@@ -279,18 +287,20 @@ class Controller:
         self._enter(self.mode_state.after(Event.ARM))
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
-        if changes.items() <= self.parameters.items():
-            return
+        self.tracker.obey(changes)
+
+    def _note_parameters(self, moves_state: bool, is_sudden: bool) -> None:
         self.has_new_objective = True
-        self.parameters |= changes
-        self.signals.set_parameters(changes)
-        self.agent.set_parameters(self.parameters)
-        self.transitions.cut()
-        self._next_decision = 0
+        if moves_state:
+            self.transitions.drop()
+        if is_sudden:
+            self.transitions.close_early()
+            self._next_decision = 0
 
     def _enter(self, mode_state: ModeState) -> None:
         old, new, self.mode_state = self.mode_state.mode, mode_state.mode, mode_state
         if new is not old:
+            self._baseline.inherit(self.action if new is BASELINE and old not in HALTED else None)
             if sends_stop(old, new):
                 self._outputs.make_safe()
             if new not in DRIVING or old not in DRIVING:

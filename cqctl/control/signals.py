@@ -2,12 +2,14 @@
 
 import functools
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cqctl.config.names import Names, expressions
+from cqctl.config.parameters import first_values, moving
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.control import conditioning
@@ -19,6 +21,7 @@ from cqctl.jit import bind
 
 NEVER = "never"  # a key whose slot stays 0, for conditions that the config leaves out
 COST = "objective.cost"
+LARGEST = sys.float_info.max
 
 
 class Reading:
@@ -28,20 +31,22 @@ class Reading:
 
 
 def recorded_names(config: Config) -> list[str]:
-    """The start of the frame: the states, the other signals, and the fields as the plant sent them."""
+    """The start of the frame: the states, the other signals, the fields as sent, and moving parameters."""
     names = Names(config)
     fields = (f"field.{field}" for field in (*names.fields, config.loop.time_field) if field)
-    return list(dict.fromkeys([*config.state, *names.signals, *fields]))
+    return list(dict.fromkeys([*config.state, *names.signals, *fields, *moving(config)]))
 
 
 class Signals:
-    def __init__(self, config: Config, parameters: Mapping[str, float]) -> None:
+    def __init__(self, config: Config, parameters: Mapping[str, float] | None = None) -> None:
+        parameters, recorded_parameters = first_values(config) | dict(parameters or {}), moving(config)
         self._config, self._names, texts = config, Names(config), expressions(config)
         recorded, signals = recorded_names(config), self._names.signals
         unwrapped = {name: f"unwrapped.{name}" for name in signals if self._names.wrap(name)}
         # What a signal would be had no parameter changed since the last good sample.
         steady = {name: f"steady.{name}" for name, signal in signals.items() if signal.stuck_after}
-        inputs, extras = [*parameters, *config.action], [*unwrapped.values(), *steady.values()]
+        inputs = [*(name for name in parameters if name not in recorded_parameters), *config.action]
+        extras = [*unwrapped.values(), *steady.values()]
         program = Program([*recorded, *inputs, *texts, *extras, f"key.{NEVER}"])
         self.slots = program.slots
         self._keys = [*signals, *texts]
@@ -59,17 +64,23 @@ class Signals:
             if key in signals:
                 self._describe(row, key, program)
             else:
-                row["start"], row["stop"] = program.add(texts[key], as_measured if "limits." in key else None)
+                aliases = as_measured if key.startswith("limits.") else None
+                row["start"], row["stop"] = program.add(texts[key], aliases)
 
         self._code, self._frame = program.code(), program.frame()
         self.values: Any = self._frame.data  # indexing a memoryview is several times faster
         self.state = self._frame[: len(config.state)]
         self.recorded = self._frame[: len(recorded)]
-        present = self._frame[len(recorded) :][: len(parameters)]
+        present = self._frame[len(recorded) - len(recorded_parameters) :][: len(parameters)]
         arrays = self._rows, self._code, self._frame, present, present.copy()
         self._condition = functools.partial(bind(conditioning.condition, *arrays, 0.0, 0, False), *arrays)
         self._evaluate = bind(evaluate, self._code, 0, 0, self._frame)
         self._fields = [(field, self.slots[f"field.{field}"]) for field in self._names.fields]
+        self._from_fields: list[tuple[str, int, int, list[float]]] = [
+            (name, self.slots[name], self.slots[f"field.{p.field}"], p.range or [-LARGEST, LARGEST])
+            for name, p in config.parameters.items()
+            if p.field
+        ]
         self._action_slots = [self.slots[name] for name in config.action]
         self._cost_slot = self.slots[COST]
         self._cost_code: tuple[int, int] = self._rows[self._keys.index(COST)][["start", "stop"]].item()
@@ -126,6 +137,12 @@ class Signals:
 
         self.reading = Reading.STAMPED if is_stamped else Reading.PLAIN
         bad = self._timestamps.check(values[self._stamped_fields[-1][1]], time) if is_stamped else None
+        if self._from_fields:
+            for name, slot, source, (low, high) in self._from_fields:
+                values[slot] = value = values[source]
+                if not low <= value <= high:
+                    values[slot] = math.nan  # so that a glitch decides no limit
+                    bad = bad or self._bad_parameter(name, value)
         time += self._timestamps.lead
         if time - self._time > self._longest_gap:
             self._age = 0
@@ -140,6 +157,13 @@ class Signals:
     def _lacking(self, field: str, sample: Sample) -> str:
         cure = "Give objective.cost" if field == "cost" else "Check the config's spelling"
         return f"the plant sends no field {field!r}, only {', '.join(sample) or 'nothing':.200}. {cure}"
+
+    def _bad_parameter(self, name: str, value: float) -> BadSample:
+        parameter = self._config.parameters[name]
+        if math.isfinite(value):
+            outside = f"outside parameters.{name}.range = {parameter.range}"
+            return BadSample(Drop.INVALID, f"the field {parameter.field} = {value:g} is {outside}")
+        return BadSample(Drop.NOT_FINITE, f"the field {parameter.field} is {value}, not a finite number")
 
     def _complaint(self, index: int) -> BadSample:
         key, value = self._keys[index], float(self._rows[index]["new_carry"])

@@ -49,13 +49,21 @@ class Transitions:
         self._widths = np.ptp(agent.problem.ranges, axis=1)
         self._actions: list[tuple[float, ...]] = []  # in force since `_start`, one a tick
         self._cost, self._discount, self._teaches_q = 0.0, 1.0, True
-        self._last_cost = math.nan
+        self._length, self._last_cost = self._hold, math.nan
         self.cost_rate = math.nan  # over the tick that has just ended
 
     def cut(self) -> None:
         """The next sample does not follow on from the last, so nothing is learnt between them."""
         self._actions.clear()
         self._last_cost = self.cost_rate = math.nan
+
+    def drop(self) -> None:
+        """The state has jumped though the plant has not, so the cost is still the rig's."""
+        self._actions.clear()
+
+    def close_early(self) -> None:
+        """A decision is about to cut the held one short."""
+        self._length = 0
 
     def arrive(self, end: int, teach: bool) -> None:
         cost = self._w0 * self._last_cost + self._w1 * self._values[self._cost_slot]
@@ -66,7 +74,7 @@ class Transitions:
         self._cost += self._discount * cost
         self._discount *= self._gamma
         ticks = len(actions)
-        if not end and ticks < self._hold and not (self._signals.outside and self._has_leapt()):
+        if not end and ticks < self._length and not (self._signals.outside and self._has_leapt()):
             return
         if teach and math.isfinite(self._cost):
             action, teaches_q = actions[0], self._teaches_q
@@ -83,7 +91,7 @@ class Transitions:
     def leave(self, action: tuple[float, ...], decided: bool, cost: float, teaches_q: bool) -> None:
         if decided or not self._actions:
             self._actions.clear()
-            self._start[:] = self._state
+            self._start[:], self._length = self._state, self._hold
             self._cost, self._discount, self._teaches_q = 0.0, 1.0, teaches_q
         self._actions.append(action)
         self._last_cost = cost

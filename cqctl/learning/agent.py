@@ -28,6 +28,7 @@ IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets
 LONGEST_IDLE = 0.2  # s
 STILL = 0.002  # of the range of V: the mean change in a round at which Q has converged
 MOST_ROUNDS = 6
+RAMP = 100  # transitions: changes of the parameters that come closer together are one change
 
 
 class Agent:
@@ -55,6 +56,9 @@ class Agent:
         self._start, self._action, self._parameters = np.split(inputs, [layout.dims, layout.parameters])
         self._parameters[:] = list(problem.parameters.values())
         self._slots = {name: slot for slot, name in enumerate(problem.parameters)}
+        self._changed_at = -math.inf  # in updates
+        # s into each parameter's profile, or NaN. Whoever runs the clocks writes them before each decision.
+        self.profile_clocks = np.full(len(problem.parameters), math.nan)
         acting = tick.Acting(grid, memory["records"], q, self._state, mesh)
         learning = tick.Learning(inputs, memory["ring"], memory.get("cells"), self._averages)
         self._choose = bound(tick.choose, (acting, self._plan.explorer), True)
@@ -77,6 +81,11 @@ class Agent:
     @property
     def updates(self) -> int:
         return int(self._online["updates"])
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Their present values. `problem` has the first."""
+        return dict(zip(self._slots, self._parameters.tolist(), strict=True))
 
     def choose(self, state: Floats, explore: bool) -> tuple[float, ...]:
         """Each action's value. Without `explore` they are the frozen policy's, and nothing changes."""
@@ -157,8 +166,13 @@ class Agent:
         for name, number in parameters.items():
             if self._parameters[self._slots[name]] != number:
                 self._parameters[self._slots[name]] = number
-                self.queue.drop_open_row()
-                count_afresh(self.memory, explore=self.problem.cost is None)  # only trying shows that cost
+                updates = self.updates
+                if updates - self._changed_at > RAMP:
+                    self.queue.drop_open_row()
+                    count_afresh(
+                        self.memory, explore=self.problem.cost is None
+                    )  # only trying shows that cost
+                self._changed_at = updates
                 if self.planner:
                     self.planner.has_new_parameters = True
                 if self._averages:

@@ -98,6 +98,8 @@ class CommandHandler:
     def report(self) -> None:
         """Share what changes too seldom to be kept in shared memory."""
         self._parts.has_new_objective[0] = self._controller.has_new_objective
+        if self._controller.tracker.moves:
+            self._parts.shared_parameters.write(self._controller.tracker)
         for reason, count in self._parts.driver.discarded.items():
             self._parts.counters.values[Count.DISCARDED + REASONS.index(reason)] = count
 

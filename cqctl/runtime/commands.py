@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from cqctl.config.messages import suggestion
+from cqctl.config.parameters import refuse_unless_settable
 from cqctl.config.schema import Config
 from cqctl.driver import Driver, Table
 from cqctl.errors import ConfigError
@@ -34,9 +34,8 @@ def checked(request: dict[str, Any], config: Config, driver: Driver[Any]) -> tup
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(f"{'.'.join(map(str, first['loc'][1:])) or 'command'}: {first['msg']}.") from None
-    for name in arguments.get("parameters", ()):
-        if name not in config.parameters:
-            raise ConfigError(f"{name} is not in [parameters]. {suggestion(name, config.parameters)}")
+    for name, value in arguments.get("parameters", {}).items():
+        refuse_unless_settable(config, name, value)
     refuse_unless_possible(arguments.get("mode"), driver)
     return arguments.pop("command"), arguments
 

@@ -15,9 +15,10 @@ from cqctl.control.modes import ModeState
 from cqctl.driver import Driver
 from cqctl.learning.agent import Agent
 from cqctl.runtime.clock import LONGEST_REST, READ_SHARE
+from cqctl.runtime.parameters import SharedParameters
 from cqctl.runtime.ring import Ring
 from cqctl.runtime.shared import Pulse, SharedMemory
-from cqctl.storage.conditions import conditions_of
+from cqctl.storage.conditions import conditions_of, is_same_config
 from cqctl.storage.resume import resume
 
 
@@ -31,6 +32,7 @@ class Parts:
         self.agent = Agent(self.problem, method_of(config), memory.zeros)
         self.counters = Counters(memory.zeros)
         self.controller = Controller(config, self.agent, driver, mode_state, parameters, self.counters)
+        self.shared_parameters = SharedParameters(config, memory)
         self.ring = Ring(config, memory)
         self.longest_read = READ_SHARE * config.loop.h if config.loop.clock == "wall" else 0.0
         self.loop_pulse = Pulse(memory, 2 * LONGEST_REST)
@@ -44,6 +46,8 @@ class Parts:
         start = resume(folder, self.agent, conditions_of(self.config, self.problem))
         if start is None:
             return None
-        is_stale = start.conditions.is_unplanned or start.conditions.problem != self.problem
+        before = start.conditions.problem
+        is_same = is_same_config(before, self.problem) and before.parameters == self.problem.parameters
+        is_stale = start.conditions.is_unplanned or not is_same
         self.has_new_objective[0] = self.controller.has_new_objective = is_stale
         return start.path

@@ -99,6 +99,7 @@ def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
         started=time.time(),
         config=config.model_dump(mode="json", exclude_unset=True),
         parameters=controller.parameters,
+        clocks=controller.tracker.clocks,
         mode=controller.mode_state.mode,
         selected=controller.mode_state.selected,
         resumed=start is not None,

@@ -18,6 +18,7 @@ from cqctl.runtime.home import Home
 from cqctl.runtime.reception import Reception
 from cqctl.storage.last_config import keep_config
 from cqctl.storage.latch import Latch, read_latch
+from cqctl.storage.parameters import in_force, positions
 from cqctl.storage.state_dir import owning, unwritable
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def daemon(
         from cqctl.runtime.recorder import make_recorder
         from cqctl.runtime.supervisor import Supervisor
 
-        parts = compiled_apart(lambda: Parts(config, driver, mode_state, latch.parameters(config.parameters)))
+        parts = compiled_apart(lambda: Parts(config, driver, mode_state, in_force(config, latch)))
+        parts.controller.tracker.resume({name: at.clock for name, at in positions(config, latch).items()})
         try:
             if start := parts.resume(folder):
                 log.info("Going on from %s updates in %s.", f"{parts.agent.updates:,}", folder)

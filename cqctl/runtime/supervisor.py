@@ -24,6 +24,7 @@ from cqctl.runtime.extent import Extent
 from cqctl.runtime.home import Home
 from cqctl.runtime.link import Link, Message
 from cqctl.runtime.loop import Loop
+from cqctl.runtime.parameters import ParameterWatch
 from cqctl.runtime.parts import Parts
 from cqctl.runtime.reception import Reception
 from cqctl.runtime.recorder import Recorder
@@ -33,7 +34,7 @@ from cqctl.runtime.statistics import Statistics, finite
 from cqctl.runtime.suspend import GOING_TO_SLEEP, staying_awake
 from cqctl.runtime.systemd import Notifier
 from cqctl.storage.conditions import conditions_of
-from cqctl.storage.latch import Latch, Override, stop_fault
+from cqctl.storage.latch import Latch, stop_fault
 
 log = logging.getLogger(__name__)
 
@@ -59,11 +60,15 @@ class Supervisor:
         self._stop: Stop | None = None  # what is known of this run's last one
         self._stop_error = latch.stop_error
         self.unsaved: str | None = None  # once the run is over: why the disk lacks some of its state
-        self.parameters = dict(parts.controller.parameters)
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
+        self.saves_plans = True  # planning alone calls for a checkpoint
         interval = parts.config.checkpoint.interval
         self._state_writer = StateWriter(home.folder, latch, interval, self._revision, self._snapshot)
+        self.parameters = ParameterWatch(
+            parts.config, parts.controller.tracker, parts.shared_parameters, self._state_writer.remember
+        )
+        self.listeners.append(self.parameters.keep_profiles)
         self._notifier, self._draining = Notifier(), threading.Lock()
         self._realtime: dict[str, Any] | None = None  # what the loop got, once it is ready
         self._outcome: Message | None = None  # the loop's last message
@@ -152,7 +157,7 @@ class Supervisor:
             case "standing":
                 self._note(ModeState(Mode(message["mode"]), Mode(message["selected"]), message["fault"]))
             case "command" if message["command"] == "set":
-                self._note_parameters(message["parameters"])
+                self.parameters.note_set(message["parameters"])
             case "command" if message["command"] == "mode" and message["mode"] != Mode.SAFE:
                 self._state_writer.remember(selected=message["mode"])  # never that of `run --mode`
             case "stop":
@@ -163,16 +168,6 @@ class Supervisor:
                 self._patience += CLOSE_TIME
             case "ended":
                 self._outcome = message
-
-    def _note_parameters(self, changes: dict[str, float]) -> None:
-        self.parameters, configured = self.parameters | changes, self.parts.config.parameters
-        log.info("Set %s.", ", ".join(f"{name} = {value:g}" for name, value in changes.items()))
-        overrides = {
-            name: Override(value=v, configured=configured[name]) for name, v in self.parameters.items()
-        }
-        self._state_writer.remember(
-            overrides={name: to for name, to in overrides.items() if to.value != to.configured}
-        )
 
     def _note(self, mode_state: ModeState) -> None:
         halted = str(mode_state.mode) if mode_state.mode in HALTED else None
@@ -239,6 +234,7 @@ class Supervisor:
                 }
             )
         self._drain()
+        self.parameters.finish(is_clean=not cause)
         self._state_writer.finish(save=not parts.is_planning[0], is_safe=is_safe)
         self.unsaved = "; ".join(self._state_writer.errors.values()) or None
         # A loop that did not end by itself may have been in the middle of an update.
@@ -261,7 +257,8 @@ class Supervisor:
 
     def _revision(self) -> int:
         """It changes whenever there is something new to save."""
-        return self.parts.agent.updates and self.parts.agent.updates + int(self.parts.planned[0])
+        planned = int(self.parts.planned[0]) if self.saves_plans else 0
+        return self.parts.agent.updates and self.parts.agent.updates + planned
 
     def _snapshot(self) -> Snapshot:
         """Q is valid at any instant. The model changes only in planning, which the loop pauses."""
@@ -274,7 +271,7 @@ class Supervisor:
                 arrays = parts.agent.stored(as_paused=True)
             finally:
                 self._child.command("resume")
-        problem = replace(parts.problem, parameters=self.parameters)
+        problem = replace(parts.problem, parameters=self.parameters.values)
         return conditions_of(parts.config, problem, parts.has_new_objective[0]), arrays
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -305,7 +302,8 @@ class Supervisor:
             "updates": parts.agent.updates,
             "learning": learning,
             **self.statistics.report(),
-            "parameters": self.parameters,
+            "parameters": self.parameters.values,
+            "profiles": self.parameters.profiles(mode_state.mode),
             "realtime": self._realtime,
             "lost_records": parts.ring.lost + self.recorder.lost,
             "checkpoint_age": self._state_writer.checkpoint_age,

@@ -31,8 +31,9 @@ def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) 
 
 
 def is_same_config(before: Problem, now: Problem) -> bool:
-    """Whatever the parameters' values were. A checkpoint of format 1 does not know the actuators."""
-    return now == replace(before, parameters=now.parameters, actuators=before.actuators or now.actuators)
+    """Whatever the parameters' values and profiles were. Format 1 does not know the actuators."""
+    actuators = before.actuators or now.actuators
+    return now == replace(before, parameters=now.parameters, profiles=now.profiles, actuators=actuators)
 
 
 def refuse_conflicts(old: Conditions, new: Conditions, path: Path) -> None:

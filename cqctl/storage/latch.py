@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -21,6 +21,12 @@ class Override(BaseModel):
     configured: FiniteFloat  # a later edit of the config wins over `set`
 
 
+class Position(BaseModel):
+    profile: int  # its checksum
+    clock: Annotated[FiniteFloat, Field(ge=0)] | None  # s; None if `set` has overridden it
+    value: FiniteFloat
+
+
 class Latch(BaseModel):
     format: Literal[1] = 1
     halted: Literal["safe", "fault"] | None = None
@@ -28,6 +34,7 @@ class Latch(BaseModel):
     stop_error: str | None = None  # why the rig may still be on
     selected: Literal["learn", "frozen", "baseline", "observe"] = "learn"
     overrides: dict[str, Override] = Field(default_factory=dict)
+    profiles: dict[str, Position] = Field(default_factory=dict)  # until a clean end
 
     def parameters(self, configured: dict[str, float]) -> dict[str, float]:
         kept = {name: set_to for name, set_to in self.overrides.items() if name in configured}

@@ -6,12 +6,13 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat
 
+from cqctl.config.parameters import CLOCK, profiles_of
 from cqctl.config.reader import validate
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
@@ -32,6 +33,7 @@ class Header(BaseModel):
     started: FiniteFloat  # s since 1970
     config: dict[str, Any]
     parameters: dict[str, FiniteFloat]
+    clocks: dict[str, Annotated[FiniteFloat, Field(ge=0)] | None] = Field(default_factory=dict)  # of profiles
     mode: events.Mode
     selected: events.Mode
     resumed: bool  # from the checkpoint that is kept as START
@@ -58,7 +60,8 @@ class Recording:
         """As it was for that run."""
         path = self.folder / HEADER
         config = validate(self.header.config, str(path), with_driver=False)
-        if config.parameters.keys() != self.header.parameters.keys():
+        names, clocks = self.header.parameters.keys(), self.header.clocks.keys()
+        if config.parameters.keys() != names or clocks - profiles_of(config).keys():
             raise CqctlError(f"{path} is damaged: its parameters are not those of its config.")
         return config
 
@@ -100,7 +103,8 @@ class Recording:
 
     def events(self) -> Iterator[Event]:
         """Each has a `kind`, its wall `time`, and `after`: the number of ticks that ran before it."""
-        path, parameters = self.folder / EVENTS, self.header.parameters
+        path, parameters = self.folder / EVENTS, [*self.header.parameters]
+        parameters += [name + CLOCK for name in self.header.clocks]
         with contextlib.suppress(FileNotFoundError), path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:

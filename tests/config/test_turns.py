@@ -34,7 +34,7 @@ def failures(key, limit, low, **signal):
     state = {"x": {"range": [low, low + math.tau], "periodic": True}, "y": {"range": [-1, 1]}}
     changes = {"signal": {"within": {"expr": "x"}, **signal}, "parameters": {"home": 20.0}}
     config = validate(tables(state=state, limits={key: limit}, **changes), with_driver=False)
-    signals, program = Signals(config, config.parameters), Program(["x", "y", "home"])
+    signals, program = Signals(config), Program(["x", "y", "home"])
     span = program.add(problem_of(config).failure or "0")
     frame, code = program.frame(), program.code()
     for x, y in np.random.default_rng(0).uniform([low, -1], [low + math.tau, 1], (40, 2)):

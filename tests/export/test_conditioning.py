@@ -29,7 +29,7 @@ def both(folder, states, **changes):
     config = tables(state=grid, objective={"cost": "0"}, **changes)
     bench = Workbench(folder, config).knowing(lambda agent: 0)
     config = read_config(bench.config, with_driver=False)
-    return Compiled(bench), Signals(config, config.parameters)
+    return Compiled(bench), Signals(config)
 
 
 def assert_alike(in_c, signals, bad, note):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cqctl.config.parameters import first_values
 from cqctl.config.reader import validate
 from cqctl.runtime.ring import record_type
 from cqctl.storage import recording_writer
@@ -17,7 +18,9 @@ def record(folder, config, ticks, events=()):
     """A run with these ticks, at a cost rate of 2."""
     dump = config.model_dump(mode="json", exclude_unset=True)
     modes = {"mode": "learn", "selected": "learn"}
-    header = Header(version="0", started=0, config=dump, parameters=config.parameters, resumed=False, **modes)
+    header = Header(
+        version="0", started=0, config=dump, parameters=first_values(config), resumed=False, **modes
+    )
     writer = recording_writer.RecordingWriter(folder, header, None, config.recording, 0)
     rng = np.random.default_rng(0)
     for first in range(0, len(ticks), 250):

@@ -41,6 +41,7 @@ def run_on_rig(
     with daemon(config, path, driver, folder, Mode.FROZEN, arm) as supervisor:
         parts = supervisor.parts
         parts.controller = TrialRunner(config, parts.agent, driver, schedule, scores, parts.counters)
+        supervisor.saves_plans = supervisor.parameters.keeps_profiles = False  # trials leave no trace
         # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
         mode_state = replace(supervisor.mode_state, selected=Mode(latch.selected))
         supervisor.mode_state = parts.controller.mode_state = mode_state

@@ -89,11 +89,13 @@ class TrialRunner(Controller):
         self._is_terminated = False
         # Ticks at which the next trial may begin, and at which the episode is cut short.
         self._start_at, self._end_at = (0.0, math.inf) if is_at_start else (math.inf, 0.0)
+        agent.set_parameters(first.parameters)
         agent.live_policy.adopt(first.policy)
 
     def may_plan(self) -> bool:
-        """Each operating point's Q was planned beforehand, and none may reach the rig's checkpoint."""
-        return False
+        """Each operating point's Q was planned beforehand, but not for where a field or a profile goes."""
+        is_on_trial = self._sums is not None and self._schedule.trials[self._number].is_policy
+        return self.tracker.moves and is_on_trial and super().may_plan()
 
     def obey(self, order: Mapping[str, Any]) -> None:
         if order["command"] in ("set", "arm") or order.get("mode", Mode.SAFE) != Mode.SAFE:
@@ -105,6 +107,8 @@ class TrialRunner(Controller):
         self._is_terminated = not isinstance(sample, BadSample) and bool(sample.get("terminated"))
         if index >= self._end_at:
             self.episodes.cut_short()
+        if self._sums is None:
+            self.tracker.rewind()
         super().act(index, sample, late)
 
     def _who_drives(self) -> Mode:
@@ -170,7 +174,7 @@ class TrialRunner(Controller):
             rest = 0 if has_own_way else schedule.ticks
         self._start_at, self._end_at = self._tick + rest, math.inf
         if point.parameters != self.parameters:
-            self.set_parameters(point.parameters)
+            self.tracker.change(point.parameters)
             self.agent.live_policy.adopt(point.policy)
 
 

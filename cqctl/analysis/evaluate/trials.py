@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.messages import suggestion
+from cqctl.config.parameters import held_still, refuse_unless_settable
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError
 from cqctl.learning.policy.greedy import Policy
@@ -50,12 +51,22 @@ def in_pairs(points: Sequence[OperatingPoint], pairs: int) -> list[Trial]:
     return trials
 
 
+def under_sets(config: Config, sets: Mapping[str, list[float]]) -> Config:
+    """A parameter that `--set` names leaves its profile. Raises ConfigError for what `cqctl set` refuses."""
+    for name, values in sets.items():
+        if name not in config.parameters:
+            raise ConfigError(
+                f"--set {name}: it is not in [parameters]. {suggestion(name, config.parameters)}"
+            )
+        for value in values:
+            refuse_unless_settable(config, name, value)
+    return held_still(config, [name for name in sets if config.parameters[name].profile])
+
+
 def operating_points(
     config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float], sets: Mapping[str, list[float]]
 ) -> list[OperatingPoint]:
     """One for each combination of values. One that changes the objective is planned for, in memory."""
-    for name in sets.keys() - parameters.keys():
-        raise ConfigError(f"--set {name}: it is not in [parameters]. {suggestion(name, parameters)}")
     points = []
     for values in itertools.product(*sets.values()):
         changed = {**parameters, **dict(zip(sets, values, strict=True))}

@@ -66,6 +66,7 @@ def _user_columns(run: Recording) -> dict[str, tuple[str, str]]:
         return {}
     names = dtype["signal"].names or ()
     twins = {f"field.{name}" for name in names if name not in config.signal}
+    twins -= {f"field.{name}" for name, parameter in config.parameters.items() if parameter.field != name}
     if not any((records["reading"] == Reading.STAMPED).any() for records in itertools.islice(run.ticks(), 1)):
         twins.add(f"field.{config.loop.time_field}")
     signals = {name: ("signal", name) for name in names if name not in twins}

@@ -106,7 +106,7 @@ def _spread(values: list[float]) -> Spread:
 def _condition(config: Config, exchanges: list[Exchange], findings: Findings) -> None:
     """As though the samples were h apart, which gives a derivative the noise that it will have."""
     untimed = config.model_copy(update={"loop": config.loop.model_copy(update={"time_field": ""})})
-    signals = Signals(untimed, config.parameters)
+    signals = Signals(untimed)
     series: dict[str, list[float]] = {name: [] for name in Names(config).signals}
     worst = None
     for index, exchange in enumerate(exchanges):

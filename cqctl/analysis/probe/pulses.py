@@ -78,7 +78,7 @@ class _Pulser:
         tick_time = 2 * config.loop.h if config.loop.clock == "wall" else self._read_time
         self._patience = timing(config).hang + tick_time
         self._config, self._driver, self._ticks = config, driver, ticks
-        self._signals, self._guard = Signals(config, config.parameters), Guard(config)
+        self._signals, self._guard = Signals(config), Guard(config)
         self._health = Health(config, self._signals)
         self._clock = WallClock(config.loop.h, time.sleep)
         self._clock.start()

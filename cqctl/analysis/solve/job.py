@@ -15,6 +15,7 @@ from cqctl.analysis.solve.handover import as_planned, simulated_samples
 from cqctl.analysis.solve.modelled import Modelled
 from cqctl.analysis.solve.simulated import Plant, Simulated
 from cqctl.analysis.solve.solver import Solver
+from cqctl.config.parameters import moving
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import CqctlError
@@ -29,6 +30,7 @@ from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 from cqctl.storage.files import replacing
 from cqctl.storage.latch import read_latch
+from cqctl.storage.parameters import in_force
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,9 @@ class Job:
     def run(self, folder: Path) -> dict[str, Any]:
         """The caller owns `folder`."""
         config, learning, old = self.config, method_of(self.config), load_checkpoint(folder)
-        problem = problem_of(config, read_latch(folder).parameters(config.parameters))
+        problem = problem_of(config, in_force(config, read_latch(folder)))
+        for name in moving(config):
+            log.info("Solving for %s = %g. A run plans anew as it moves.", name, problem.parameters[name])
         if learning.refine == "uniform":  # it ends on the regular grid, so that is solved at once
             learning = replace(learning, refine="off")
         memory = make_memory(problem, learning)

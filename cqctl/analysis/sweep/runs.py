@@ -9,6 +9,7 @@ from cqctl.analysis.evaluate.trial_runner import simulate_trials
 from cqctl.analysis.evaluate.trials import OperatingPoint, Schedule, Trial, trial_ticks
 from cqctl.analysis.offline import OfflineLoop, make_agent, with_keys
 from cqctl.config.drivers import make_driver
+from cqctl.config.parameters import moving
 from cqctl.config.schema import Config
 from cqctl.control.controller import Controller
 from cqctl.driver import Driver
@@ -54,7 +55,10 @@ def learning_curve(job: Job) -> Curve:
 
 
 def _score(config: Config, agent: Agent, driver: Driver[Any], trials: int) -> tuple[float, int, int]:
-    point = OperatingPoint(config.parameters, agent.live_policy)
+    point = OperatingPoint(agent.parameters, agent.live_policy)
+    if moving(config):  # trials change the parameters and plan for them, which the learner must not notice
+        learner, agent = agent, make_agent(config, point.parameters)
+        agent.restore(learner.stored(), agent.problem)
     schedule = Schedule([Trial(pair, True, point) for pair in range(trials)], trial_ticks(config, None))
     scores = simulate_trials(config, agent, driver, schedule)
     successes, failures = (int((scores["end"] == end).sum()) for end in (End.SUCCESS, End.FAILURE))

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from cqctl.analysis.offline import with_keys
 from cqctl.config.messages import suggestion
 from cqctl.config.names import Names, expressions
-from cqctl.config.schema import Config, Signal
+from cqctl.config.parameters import held_still, moving, with_parameters
+from cqctl.config.schema import Config, Parameter, Signal
 from cqctl.errors import ConfigError, CqctlError
 
 TIME_TITLES = (
@@ -58,7 +59,8 @@ class Wanted:
     def __init__(self, config: Config, mapping: Mapping[str, str]) -> None:
         self.config, self.mapping, self.names = config, mapping, Names(config)
         actions = [*config.action, *(action.field for action in config.action.values() if action.field)]
-        known = list(dict.fromkeys([*self.names.signals, *self.names.fields, *actions, "time", *FLAGS]))
+        names = [*self.names.signals, *self.names.fields, *moving(config), *actions]
+        known = list(dict.fromkeys([*names, "time", *FLAGS]))
         for name in mapping:
             if name not in known:
                 raise ConfigError(f"--column {name}: the config has no such name. {suggestion(name, known)}")
@@ -67,6 +69,13 @@ class Wanted:
     def recognised(self, titles: Sequence[str]) -> int:
         """How much a line looks like the header."""
         return len(self._expected.intersection(map(normalised, titles)))
+
+
+def _needed_parameters(config: Config, names: Names) -> set[str]:
+    """The planner works out a cost or an end that it knows for any setpoint, so a log may lack that one."""
+    texts = [text for key, text in expressions(config).items() if key in OBJECTIVE]
+    learnt = [text for text in texts if not (config.learning.planning and names.in_states(text))]
+    return names.parameters_in(config.state, *learnt)
 
 
 class Columns:
@@ -86,7 +95,11 @@ class Columns:
         in_objective = (name for key in OBJECTIVE for name in self._names.signals_in(texts.get(key, "0")))
         used = list(dict.fromkeys([*config.state, *in_objective]))
         actions = {name: header.find(name, action.field or name) for name, action in config.action.items()}
+        parameters = {name: self._parameter(name, config.parameters[name]) for name in moving(config)}
+        unlogged = [name for name, index in parameters.items() if index is None]
         lacking = [field for name in used for field in self._lacking(name)]
+        needed = _needed_parameters(config, self._names)
+        lacking += [config.parameters[name].field or name for name in unlogged if name in needed]
         if lacking := list(dict.fromkeys([*lacking, *(name for name, at in actions.items() if at is None)])):
             raise CqctlError(
                 f"there is no column for {', '.join(lacking)}, only {header}. "
@@ -95,7 +108,9 @@ class Columns:
         limits: dict[str, None] = {"resume": None}
         for key in LIMITS:
             inputs = self._names.signals_in(texts.get(f"limits.{key}", "0"))
-            if absent := [name for name in inputs if not self._has(name)]:
+            read = self._names.parameters_in((), texts.get(f"limits.{key}", "0"))
+            absent = [name for name in inputs if not self._has(name)]
+            if absent := absent + [name for name in unlogged if name in read]:
                 notes.append(f"limits.{key} is not learnt, since there is no column for {absent[0]}.")
                 limits[key] = None
             else:
@@ -105,7 +120,21 @@ class Columns:
         self.indices |= {name: index for name, index in actions.items() if index is not None}
         by_name = {name: action.model_copy(update={"field": None}) for name, action in config.action.items()}
         config = config.model_copy(update={"signal": self._signals, "action": by_name, "baseline": None})
+        config = self._with_logged_parameters(config, parameters)
         self.config = with_keys(config, episode={"settled": None}, limits=limits)
+
+    def _parameter(self, name: str, parameter: Parameter) -> int | None:
+        fields = [f"field.{parameter.field}", parameter.field] if parameter.field else []
+        return self._header.find(*fields, name)
+
+    def _with_logged_parameters(self, config: Config, indices: Mapping[str, int | None]) -> Config:
+        """A log knows no profile's clock, so each value comes from its row, as a field's does."""
+        logged = {name: index for name, index in indices.items() if index is not None}
+        self.indices |= {f"parameter.{name}": index for name, index in logged.items()}
+        as_fields = {
+            name: Parameter(field=f"parameter.{name}", range=config.parameters[name].range) for name in logged
+        }
+        return with_parameters(held_still(config, indices), as_fields)
 
     def _field(self, field: str) -> int | None:
         return self._header.find(f"field.{field}", field)  # `export` writes the first

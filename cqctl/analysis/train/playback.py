@@ -22,7 +22,7 @@ class Playback:
     def __init__(self, log: Log, agent: Agent, counts: RowCounts) -> None:
         config = with_keys(log.config, loop={"time_field": TIME, "time_scale": 1.0})
         self._log, self._counts = log, counts
-        self._controller = Controller(config, agent, NoOutputs(), OBSERVING, agent.problem.parameters)
+        self._controller = Controller(config, agent, NoOutputs(), OBSERVING, agent.parameters)
         self._delay = DelayLine(config).length
         self._stuck: tuple[int, float] | None = None  # a sensor's slot, and the value that it is stuck at
 

@@ -13,13 +13,14 @@ from cqctl.analysis.train.playback import Playback
 from cqctl.analysis.train.recorded_log import read_recording
 from cqctl.analysis.train.rows import Log, RowCounts
 from cqctl.analysis.train.subsampling import Subsampler
-from cqctl.config.problem import method_of
+from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl.storage.latch import read_latch
+from cqctl.storage.parameters import in_force
 from cqctl.storage.recording import readable_recordings
 from cqctl.storage.resume import restore
 from cqctl.storage.state_dir import owning
@@ -36,7 +37,7 @@ class Training:
     def run(self, paths: Sequence[Path], folder: Path, fresh: bool = False) -> dict[str, Any]:
         config = self._config
         with owning(folder):
-            agent = make_agent(config, read_latch(folder).parameters(config.parameters))
+            agent = make_agent(config, in_force(config, read_latch(folder)))
             checkpoint, conditions = load_checkpoint(folder), conditions_of(config, agent.problem)
             if checkpoint and not fresh:
                 try:
@@ -45,6 +46,7 @@ class Training:
                     hint = "With --fresh, only the logs count, and that checkpoint is kept."
                     raise ConfigError(f"{error}\n{hint}") from None
             report = self._learn(agent, paths)
+            conditions = conditions_of(config, problem_of(config, agent.parameters))  # as the logs left them
             kept = supersede(folder, checkpoint, conditions, agent.stored())
         return report | {"updates": agent.updates, "kept": kept}
 
