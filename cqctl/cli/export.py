@@ -9,9 +9,11 @@ import click
 from cqctl.analysis.export.arrays import write_npz
 from cqctl.analysis.export.header import header, units_in
 from cqctl.analysis.export.recording import write_csv
+from cqctl.analysis.export.signals import table_parameters
 from cqctl.analysis.export.table import Table, regular
 from cqctl.analysis.learnt import learnt, replanned
 from cqctl.cli.options import rig_options, show
+from cqctl.config.parameters import moving
 from cqctl.config.reader import read_config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.storage.files import replacing
@@ -77,6 +79,13 @@ def _export_policy(
     checkpoint, parameters = learnt(config, state_dir)
     agent = replanned(config, checkpoint, parameters)
     policy = agent.live_policy if agent else policy_of(checkpoint)
+    for name in moving(config):
+        if name in table_parameters(config):
+            log.warning(
+                "The table is for %s = %g, and does not follow it. To follow it, make the error a state.",
+                name,
+                parameters[name],
+            )
     if form == "npz":
         q = regular(policy)
         with replacing(target) as file:

@@ -11,8 +11,8 @@ def in_force(config: Config, latch: Latch) -> dict[str, float]:
     """An edit of the config wins over `set`, also one that narrows a range."""
     first, moves = first_values(config), moving(config)
     kept = latch.parameters({name: value for name, value in first.items() if name not in moves})
-    kept |= {name: at.value for name, at in positions(config, latch).items()}
-    return first | {name: value for name, value in kept.items() if config.parameters[name].admits(value)}
+    kept = {name: value for name, value in kept.items() if config.parameters[name].admits(value)}
+    return first | kept | {name: at.value for name, at in positions(config, latch).items()}
 
 
 def positions(config: Config, latch: Latch) -> dict[str, Position]:
@@ -20,7 +20,9 @@ def positions(config: Config, latch: Latch) -> dict[str, Position]:
     return {
         name: at
         for name, at in latch.profiles.items()
-        if name in config.parameters and at.profile == checksum(config.parameters[name])
+        if (parameter := config.parameters.get(name))
+        and at.profile == checksum(parameter)
+        and (at.clock is not None or parameter.admits(at.value))
     }
 
 

@@ -99,3 +99,21 @@ def test_the_rig_is_made_safe_if_either_process_is_killed(bench, device, evaluat
     until(device.is_safe)
     evaluation.wait(60)
     assert "will not move" in bench("eval", status=1)["error"]
+
+
+def test_each_trial_starts_a_profile_anew_and_none_leaves_a_trace(tmp_path, device):
+    config = tables(
+        driver=device.driver,
+        parameters={"goal": {"profile": [[0, 0], [100, 100]]}},
+        action={"u": {"values": [1, POLICY], "safe": SAFE}},
+        objective={"cost": "goal"},
+        learning={"planning": True},
+    )
+    bench = Workbench(tmp_path, merged(config, TOLERANT))
+    cqctl("run", bench.config, "--steps", 20, check=True)
+    before = (bench.state / "checkpoint.npz").read_bytes()
+    result = cqctl("eval", bench.config, "--json", "--trials", 1, "--duration", 0.4, "--rest", 0.4)
+    assert [trial["cost"] for trial in json.loads(result.stdout)["trials"]] == pytest.approx(
+        [0.2] * 2, abs=0.1
+    )
+    assert (bench.state / "checkpoint.npz").read_bytes() == before

@@ -1,22 +1,30 @@
 """The C that makes the states and the guard's conditions from a sample, as control/conditioning.py does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from cqctl.analysis.export.spelling import Formulas, comment, enumeration, filled, identifiers
 from cqctl.config.names import Names, expressions
+from cqctl.config.parameters import moving
+from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.formulas import syntax
 
 
 def guard_expressions(config: Config) -> dict[str, str]:
-    """Those that keep the rig safe, by key. The others serve learning."""
-    wanted = ["limits."]
+    """Those that keep the rig safe or hold a profile back, by key. The others serve learning."""
+    wanted = ["limits.", "parameters."]
     if config.episode.failure:
         wanted += ["episode.failure", "episode.settled"]
     if config.episode.failure or config.limits.recover:
         wanted += ["baseline."]
     return {key: text for key, text in expressions(config).items() if key.startswith(tuple(wanted))}
+
+
+def table_parameters(config: Config) -> list[str]:
+    """Those whose values Q is planned for."""
+    problem = problem_of(config)
+    return _among(config.parameters, filter(None, (problem.cost, problem.success, problem.failure)))
 
 
 class Conditioning:
@@ -31,9 +39,15 @@ class Conditioning:
         self._texts = [*self._formulas_of(self._signals), *self._expressions.values()]
         # The states' own come first, so that a limit does not move their indices.
         used = [*_among(parameters, self._formulas_of(self._state_signals)), *_among(parameters, self._texts)]
-        self._parameters = {name: parameters[name] for name in used}
+        self._in_states, self._in_table = names.parameters_in(config.state), table_parameters(config)
+        self._parameters = {name: parameters[name] for name in (*used, *moving(config), *self._in_table)}
+        self._followed = {name: field for name, p in config.parameters.items() if (field := p.field)}
+        notes = {field: f'"{field}"' for field in self._followed.values()}
         self._state_fields = self._fields_of([*config.state, *self._state_signals])
-        self._fields = identifiers("CQCTL_FIELD_", self._state_fields | self._fields_of(self._signals))
+        self._state_fields |= {f: notes[f] for name, f in self._followed.items() if name in self._in_states}
+        self._fields = identifiers(
+            "CQCTL_FIELD_", self._state_fields | self._fields_of(self._signals) | notes
+        )
         self._variables = {
             **{name: f"parameter[CQCTL_PARAMETER_{name}]" for name in self._parameters},
             **{name: f"(double)action[CQCTL_ACTION_{name}]" for name in config.action},
@@ -57,7 +71,7 @@ class Conditioning:
                 lines += ["if (!guarded) return good;", ""]
         for key, text in self._expressions.items():
             self._add_expression(key, text)
-        notes = {name: f"at first {value:g}" for name, value in self._parameters.items()}
+        notes = {name: self._note(name) for name in self._parameters}
         more_fields = (
             f'    {name} = {index}, // "{comment(field)}"\n'
             for index, (field, name) in enumerate(self._fields.items())
@@ -69,6 +83,8 @@ class Conditioning:
             guard_fields=f"enum {{\n{''.join(more_fields)}    CQCTL_TICK_FIELDS = {len(self._fields)}\n}};",
             parameters=enumeration("CQCTL_PARAMETER_", notes, "CQCTL_PARAMETERS"),
             defaults=f"{{{', '.join(map(repr, [*self._parameters.values(), 0]))}}}",
+            refusals="".join(self._refusals()),
+            from_fields="".join(self._from_fields()),
             signal_count=len(self._signals),
             state_signal_count=len(self._state_signals),
             value_count=len(self.places),
@@ -80,6 +96,27 @@ class Conditioning:
                 f"    state[CQCTL_STATE_{name}] = (float){self._variables[name]};" for name in config.state
             ),
         )
+
+    def _note(self, name: str) -> str:
+        parameter, value = self._config.parameters[name], self._parameters[name]
+        source = "from its field" if parameter.field else "from its profile" if parameter.profile else ""
+        fixed = f"; the table stays that for {value:g}" if name in self._in_table else ""
+        return (source or f"at first {value:g}") + fixed
+
+    def _refusals(self) -> Iterator[str]:
+        for name in self._parameters:
+            parameter = self._config.parameters[name]
+            if parameter.field:
+                yield f"    if (parameter == CQCTL_PARAMETER_{name}) return 0;\n"
+            elif parameter.range:
+                inside = f"value >= {parameter.range[0]!r} && value <= {parameter.range[1]!r}"
+                yield f"    if (parameter == CQCTL_PARAMETER_{name} && !({inside})) return 0;\n"
+
+    def _from_fields(self) -> Iterator[str]:
+        for name, field in self._followed.items():
+            valid = _bounds(self._config.parameters[name].range)
+            call = f"cqctl_follow(signals, CQCTL_PARAMETER_{name}, field[{self._fields[field]}], {valid})"
+            yield f"    {'' if name in self._in_states else 'if (guarded) '}good &= {call};\n"
 
     def _add_signal(self, name: str) -> None:
         names, lines, index = self._names, self._formulas.statements, self.places[name]
@@ -94,12 +131,11 @@ class Conditioning:
             low, high = wrap
             wrapped = f"{low!r} + cqctl_mod({scaled} - {low!r}, {high - low!r})"
             value = f"{scaled} < {low!r} || {scaled} >= {high!r} ? {wrapped} : {scaled}"
-        valid = ", ".join(map(repr, signal.valid)) if signal.valid else "-DBL_MAX, DBL_MAX"
         lines += [
             f"now->raw[{index}] = {raw};",
             f"now->carry[{index}] = {self._carry(index, name)};",
             f"const double {scaled} = now->carry[{index}]{scale}{offset};",
-            f"cqctl_check(now, pass, {index}, {value}, {valid}, &good);",
+            f"cqctl_check(now, pass, {index}, {value}, {_bounds(signal.valid)}, &good);",
             "",
         ]
 
@@ -129,6 +165,10 @@ class Conditioning:
         lines.append(f"{value} = {spelt};")
         if not key.startswith("baseline."):
             lines.append(f"if (!cqctl_finite({value})) {{ good = 0; {value} = (double)NAN; }}")
+
+
+def _bounds(interval: list[float] | None) -> str:
+    return ", ".join(map(repr, interval)) if interval else "-DBL_MAX, DBL_MAX"
 
 
 def _among(parameters: Iterable[str], texts: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from cqctl.analysis.export.profiles import profile_parts
 from cqctl.analysis.export.spelling import filled, single
 from cqctl.config.names import Names, baseline_action
 from cqctl.config.schema import Baseline, Config
@@ -56,6 +57,7 @@ def tick(config: Config, places: Mapping[str, int]) -> str:
         settle_timeout=_at_most(episodes.settling_timeout(config), h),
         after_settling="\n        if (rig->fresh) rig->signals.age = 0;" if settles else "",
         most_instant_ends=episodes.MOST_INSTANT_ENDS,
+        **profile_parts(config, places),
     )
 
 
