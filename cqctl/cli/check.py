@@ -54,7 +54,7 @@ def check(path: Path, state_dir: Path) -> None:
         "horizon": f"{1 / problem.rho:.3g} s",
         "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
         "refinement": _refinement(problem, nodes, method),
-        "actions": _actions(config, problem, actions),
+        "actions": _actions(config, actions),
         "parameters": "; ".join(_parameter(*item) for item in config.parameters.items()),
         "size": f"{result['values']:,} values of Q; {memory / 2**20:,.1f} MiB with all that is learnt",
         "fields read": ", ".join(Names(config).fields),
@@ -65,13 +65,13 @@ def check(path: Path, state_dir: Path) -> None:
     show(result, "\n".join([f"{path} is valid.", table(rows), *(advice.notes if advice else [])]))
 
 
-def _actions(config: Config, problem: Problem, count: int) -> str:
+def _actions(config: Config, count: int) -> str:
     ranges = [
-        f"{name} from {action.range[0]:g} to {action.range[1]:g} as {len(problem.actions[name])}"
+        f"{name} is any value from {action.range[0]:g} to {action.range[1]:g}"
         for name, action in config.action.items()
         if action.range
     ]
-    return f"{count} in Q, with {', '.join(ranges)}" if ranges else str(count)
+    return "; ".join([f"{count} in Q", *ranges]) if ranges else str(count)
 
 
 def _parameter(name: str, parameter: Parameter) -> str:

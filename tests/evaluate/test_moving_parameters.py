@@ -1,4 +1,4 @@
-"""Fields and profiles in `train`, `eval` and `sweep`."""
+"""Fields and profiles in `train`, `solve`, `eval` and `sweep`."""
 
 import numpy as np
 import pytest
@@ -55,3 +55,12 @@ def test_scoring_a_sweep_does_not_disturb_its_learner(tmp_path):
     config = validate(with_setpoint(PROFILE, episode={"time_limit": 40}, learning={"backups": 20000}))
     scored_often, once = (learning_curve(Job(config, tmp_path, 0, at, 1)) for at in ([30, 60], [60]))
     assert (scored_often.fault, scored_often.points[-1]) == (None, once.points[-1])
+
+
+def test_solve_needs_a_value_for_a_field(tmp_path):
+    changes = {"driver": {"fields": {"sp": [[0, 30]]}}}
+    bench = Workbench(tmp_path, with_setpoint({"field": "sp"}, **changes))
+    assert "Give it a value to solve for" in bench("solve", status=2)["stderr"]
+    bench = Workbench(tmp_path, with_setpoint({"field": "sp", "value": 44}, **changes))
+    bench("solve")
+    assert load_checkpoint(bench.state).conditions.problem.parameters == {"setpoint": 44}

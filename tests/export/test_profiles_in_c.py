@@ -6,9 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from cqctl.errors import CqctlError
 from tests.control.bench import SILENCE, Bench
-from tests.export.test_tick import built, random_q
+from tests.export.test_tick import arms, built, random_q
 from tests.support.compiled import needs_compiler
 from tests.support.tables import tables
 from tests.support.workbench import Workbench
@@ -73,12 +72,7 @@ def test_it_follows_fields_and_profiles_as_the_daemon_does(tmp_path):
             controller.set_parameters({"wave.clock": (seconds := rng.choice([0, 0.3, 0.5, 1.1]))})
             assert c.set_clock(double(seconds))
         elif chance < 0.3:
-            try:
-                controller.arm()
-            except CqctlError:
-                assert not c.cqctl_arm(rig), tick
-            else:
-                assert c.cqctl_arm(rig), tick
+            assert arms(controller) == c.cqctl_arm(rig), tick
     assert seen >= {(0, False), (1, False), (1, True), (2, False)}
 
 

@@ -77,6 +77,14 @@ def random_q(agent):
     return np.random.default_rng(0).random(agent.q.shape)
 
 
+def arms(controller):
+    try:
+        controller.arm()
+    except CqctlError:
+        return False
+    return True
+
+
 def samples(rng):
     """A wandering plant, whose sensors have spells of each kind of trouble. None is no sample."""
     y = 0.0
@@ -112,12 +120,7 @@ def test_it_acts_and_faults_as_the_daemon_does(tmp_path, name):
             controller.set_parameters({"goal": goal})
             c.cqctl_set(rig, 0, ctypes.c_double(goal))
         elif chance < 0.3:
-            try:
-                controller.arm()
-            except CqctlError:
-                assert not c.cqctl_arm(rig), tick
-            else:
-                assert c.cqctl_arm(rig), tick
+            assert arms(controller) == c.cqctl_arm(rig), tick
     assert seen >= {STOPPED, RUNNING, TRIP, BLIND, STUCK, *FAULTS.get(name, {RECOVERY})}
 
 

@@ -18,7 +18,7 @@ from cqctl.analysis.solve.solver import Solver
 from cqctl.config.parameters import moving
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
-from cqctl.errors import CqctlError
+from cqctl.errors import ConfigError, CqctlError
 from cqctl.learning import sizing
 from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.carry import carry_over
@@ -53,6 +53,8 @@ class Job:
         config, learning, old = self.config, method_of(self.config), load_checkpoint(folder)
         problem = problem_of(config, in_force(config, read_latch(folder)))
         for name in moving(config):
+            if config.parameters[name].field and config.parameters[name].value is None:
+                raise ConfigError(f"parameters.{name} comes from a field. Give it a value to solve for, too.")
             log.info("Solving for %s = %g. A run plans anew as it moves.", name, problem.parameters[name])
         if learning.refine == "uniform":  # it ends on the regular grid, so that is solved at once
             learning = replace(learning, refine="off")
