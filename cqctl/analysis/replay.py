@@ -14,7 +14,7 @@ from cqctl.analysis.offline import make_agent
 from cqctl.config.names import Names
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.counters import REASONS
-from cqctl.control.modes import Mode, ModeState
+from cqctl.control.modes import LEARNING, Mode, ModeState
 from cqctl.control.signals import Reading, recorded_names
 from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
@@ -158,7 +158,7 @@ class Replay(NoOutputs):
 
     def _plan_to(self, slices: int) -> None:
         for _ in range(slices - self._planned):
-            self._agent.plan()
+            self._agent.plan(designs=self._controller.mode_state.mode in LEARNING)
         self._planned = slices
 
 

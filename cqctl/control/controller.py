@@ -14,6 +14,7 @@ from cqctl.control.guard import Guard
 from cqctl.control.health import Health
 from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState, sends_stop
 from cqctl.control.parameters import ParameterTracker
+from cqctl.control.regulating import Regulating
 from cqctl.control.signals import Reading, Signals
 from cqctl.control.transitions import DelayLine, Transitions
 from cqctl.driver import Action, BadSample, Drop, Sample
@@ -77,6 +78,7 @@ class Controller:
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
         self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
         self._choose = agent.choose
+        self._regulating = agent.regulation and Regulating(config, agent.regulation, self.signals)
         self._named = functools.lru_cache(MESSAGES)(
             lambda action: dict(zip(config.action, action, strict=True))
         )
@@ -93,7 +95,7 @@ class Controller:
         """One time slice, as `Agent.plan`, if the mode allows it."""
         if not self.may_plan():
             return 0
-        if not (done := self.agent.plan()):
+        if not (done := self.agent.plan(designs=self.mode_state.mode in LEARNING)):
             self.has_new_objective = False
         return done
 
@@ -103,10 +105,16 @@ class Controller:
 
     def begin(self) -> None:
         """Once, before the first tick."""
+        self.break_off(is_safe=True)
         if self.mode_state.mode in DRIVING:
             self._outputs.start()
         elif self.mode_state.mode in HALTED:
             self._outputs.make_safe()
+
+    def break_off(self, is_safe: bool = False) -> None:
+        """The next sample does not follow on from the last, so what was estimated no longer holds."""
+        if self._regulating:
+            self._regulating.restart(is_safe)
 
     def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
         """The urgent half of tick `index`: from the sample to the action written."""
@@ -139,6 +147,8 @@ class Controller:
         counts[Count.TICKS] += 1
         counts[Count.SWITCHES] = self.guard.switches
         action, decided = self.action, self._decided
+        if self._regulating:
+            self._regulating.follow(not self.bad, action, self._teach)
         if self._delay.length:
             action, decided = self._delay.push(action, decided)
         if self._usable:
@@ -162,6 +172,7 @@ class Controller:
             self.bad, signals.reading = sample, Reading.NO_SAMPLE
             if sample.reason in (Drop.RESTARTED, Drop.DISCONNECTED):
                 signals.restart(counters=True)
+                self.break_off()
         else:
             signals.values[self._trip] = 0.0
             self.bad = signals.take(sample, self._time)
@@ -174,6 +185,7 @@ class Controller:
                 self._usable = signals.complete and not late
             elif sample.get("terminated") or sample.get("truncated"):
                 signals.restart()
+                self.break_off()
             if abs(signals.values[self._trip]) > 0:
                 raise Fault(self._trip_cause())
         if self.bad:
@@ -210,6 +222,8 @@ class Controller:
             return self.guard.safe
         if mode is BASELINE:
             self._wanted = self._baseline.want(self._time, self.action)
+        elif self._regulating and self._regulating.is_in_charge():
+            self._wanted = self._regulating.want(self._time, self.action, mode is LEARN)
         elif self._index >= self._next_decision:
             self._wanted = self._choose(self.signals.state, mode is LEARN)
             self._next_decision, self._decided = self._index + self._hold, True
@@ -236,6 +250,8 @@ class Controller:
     def _skip(self, ticks: int) -> None:
         self._counts[Count.MISSED] += ticks
         self._delay.skip(ticks)
+        if self._regulating:
+            self._regulating.follow(False, self.action, self._teach, ticks)
         self.transitions.cut()
 
     def _start_afresh(self) -> None:
@@ -244,10 +260,13 @@ class Controller:
         self.transitions.cost_rate = rate
         self.signals.restart()
         self._delay.clear()
+        self.break_off(is_safe=True)
 
     def _forget_decision(self, made_in: Mode) -> None:
         if made_in is LEARN:  # a frozen controller changes nothing, so it may share its agent
             self.agent.cancel_jump()
+        if self._regulating:
+            self._regulating.resign()
         self._next_decision = 0
 
     def _trip_cause(self) -> str:
@@ -293,6 +312,8 @@ class Controller:
         self.has_new_objective = True
         if moves_state:
             self.transitions.drop()
+        if moves_state and is_sudden:
+            self.break_off()
         if is_sudden:
             self.transitions.close_early()
             self._next_decision = 0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cqctl.learning import tick
+from cqctl.learning import scope, tick
 from cqctl.learning.arrays import Allocate, Arrays, Floats, fill
 from cqctl.learning.carry import carry_over
 from cqctl.learning.data.samples import Layout, Queue
@@ -20,6 +20,8 @@ from cqctl.learning.plan.planner import Planner
 from cqctl.learning.plan.stage import Plan
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Method, Problem
+from cqctl.learning.regulation import Regulation
+from cqctl.learning.regulator import Stage, regulator_memory
 from cqctl.learning.slices import BACKUP_NS, bound
 from cqctl.learning.stored import store
 
@@ -64,6 +66,12 @@ class Agent:
         self._choose = bound(tick.choose, (acting, self._plan.explorer), True)
         self._update = bound(tick.update, (acting, learning), 0, 0.0, 0, 0, 0.0)
         self._step = bound(tick.step, (acting, learning, self._plan.explorer, self.actions), 0.0, 0)
+        self.regulation: Regulation | None = None  # where a look-ahead may have something to add to Q
+        if scope.may_look_ahead(problem, method):
+            memory |= regulator_memory(problem, allocate)
+            self.regulation = Regulation(problem, memory, self._parameters, self.profile_clocks)
+        self._needs_q = self.regulation.needs_q if self.regulation else lambda: True
+        self._slices = 0
         self.planner: Planner | None
         self._worker: Planner | Refiner | None = None
         self.refit()
@@ -74,7 +82,7 @@ class Agent:
             self._worker.work.close()  # its frame would keep the old tables alive
         self._worker = self.planner = None
         if self._method.planning:
-            self.planner = Planner(self.problem, self.memory, self._plan, self._parameters)
+            self.planner = Planner(self.problem, self.memory, self._plan, self._parameters, self._needs_q)
         self._refiner = Refiner(self.problem, self._method, self.memory) if "mesh" in self.memory else None
         self._worker = self.planner or self._refiner
 
@@ -83,12 +91,17 @@ class Agent:
         return int(self._online["updates"])
 
     @property
+    def acting(self) -> str:
+        """Who acts in mode learn: "probing", "look_ahead" or "grid"."""
+        return Stage(self.regulation.stage if self.regulation else Stage.GRID).name.lower()
+
+    @property
     def parameters(self) -> dict[str, float]:
         """Their present values. `problem` has the first."""
         return dict(zip(self._slots, self._parameters.tolist(), strict=True))
 
     def choose(self, state: Floats, explore: bool) -> tuple[float, ...]:
-        """Each action's value. Without `explore` they are the frozen policy's, and nothing changes."""
+        """Each action's value under Q. Without `explore` they are the greedy ones, and nothing changes."""
         fill(self._state, state)
         return self._choices[_checked(self._choose(explore))]
 
@@ -114,7 +127,7 @@ class Agent:
         fill(self._start, state)
         fill(self._action, values)
         fill(self._state, successor)
-        _checked(self._update(index if teaches_q else -1, cost, end, ticks, rate))
+        _checked(self._update(index if teaches_q and self._needs_q() else -1, cost, end, ticks, rate))
 
     def begin(self, state: Floats) -> int:
         """Choose a row of `actions` for an episode's first state."""
@@ -131,19 +144,29 @@ class Agent:
             raise
         return _checked(self._step(cost, end))
 
-    def plan(self) -> int:
-        """One time slice of fitting, planning or refining. Returns its size in backups: 0 if idle."""
-        return next(self._worker.work) if self._worker else 0
+    def plan(self, designs: bool = True) -> int:
+        """One time slice of fitting, planning or refining. Returns its size in backups: 0 if idle.
+
+        Without `designs`, the look-ahead's law stays as it is. With it, that work and Q's take turns.
+        """
+        if not (designs and self.regulation and self._worker):
+            return next(self._worker.work) if self._worker else 0
+        first, second = (self._worker.work, self.regulation.designer.work)[:: -1 if self._slices % 2 else 1]
+        done = next(first) or next(second)
+        self._slices += done > 0
+        return done
 
     def converge(self) -> float | None:
         """Refit and plan until Q is still, with no clock to mind. None if there is no model to plan on.
 
         Returns the last round's change, as a share of the range of V.
         """
+        if not self._needs_q():
+            return None
         for _ in range(MOST_ROUNDS):
             before, plans = self.q.min(axis=-1), self._plans["count"]
             self.refit()  # left alone, the planner refits only once enough is new
-            while self.plan():
+            while self.plan(designs=False):
                 pass
             if self._plans["count"] == plans:
                 return None
@@ -184,7 +207,8 @@ class Agent:
 
     def stored(self, as_paused: bool = False) -> dict[str, NDArray[Any]]:
         """A copy of what is learnt, as a checkpoint holds it."""
-        return store(self.problem, self.memory | by_owner(self._paused) if as_paused else self.memory)
+        stored = store(self.problem, self.memory | by_owner(self._paused) if as_paused else self.memory)
+        return stored | self.regulation.stored() if self.regulation else stored
 
     def restore(self, stored: Arrays, learnt_under: Problem) -> None:
         """Go on from a checkpoint, with whatever still holds under this agent's problem."""
@@ -192,16 +216,20 @@ class Agent:
         self._plans["is_steering"] &= self._method.planning
         self._plan.explorer[...] = self._plan.q
         self._online["chosen"] = -1
+        if self.regulation:
+            self.regulation.restore(stored, learnt_under, has_planned=bool(self._plans["count"]))
         self.refit()
 
     def progress(self) -> dict[str, float | None]:
         """`model_error` is the recent rms error of the predicted displacements, as a share of their spread.
 
-        `coverage` is the share of the grid where the model is sure.
+        `coverage` is the share of the grid where the model is sure. `uncertainty` is that of the
+        look-ahead's step responses, as a share of them.
         """
         accuracy, has_planned = self.memory["accuracy"][0], self._method.planning and self._plans["count"] > 0
         names = {"model_error": "error", "coverage": "coverage"}
         found = {name: float(accuracy[field]) if has_planned else None for name, field in names.items()}
+        found |= {"uncertainty": self.regulation.uncertainty} if self.regulation else {}
         return found | self._refiner.progress() if self._refiner else found
 
 

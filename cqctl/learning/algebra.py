@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cqctl.jit import inlined, vectorised
+from cqctl.jit import inlined, kernel, vectorised
 from cqctl.learning.arrays import Floats
 
 
@@ -83,3 +83,28 @@ def decay(values: Floats) -> None:
         for _ in range(7):
             y *= y
         values[i] = y
+
+
+@kernel
+def solve(matrix: Floats, vector: Floats, size: int) -> None:
+    """A small positive definite system, in place, by LDLᵀ. Only the lower triangle is used."""
+    for i in range(size):
+        row = matrix[i]
+        least = 1e-14 * row[i] + 1e-300  # rounding must not take the pivot to zero
+        for j in range(i):
+            other, total = matrix[j], row[j]
+            for k in range(j):
+                total -= row[k] * other[k]
+            row[j] = total
+        pivot, total = row[i], vector[i]
+        for j in range(i):
+            factor = row[j] * matrix[j, j]
+            pivot -= factor * row[j]
+            total -= factor * vector[j]
+            row[j] = factor
+        row[i], vector[i] = 1 / max(pivot, least), total
+    for i in range(size):
+        vector[i] *= matrix[i, i]
+    for i in range(size - 1, 0, -1):
+        for j in range(i):
+            vector[j] -= matrix[i, j] * vector[i]

@@ -289,6 +289,7 @@ class Supervisor:
         parts, mode_state, counts = self.parts, self.mode_state, self.parts.counters.report()
         learning = {
             "recent_cost": self.statistics.recent_cost,
+            "acting": parts.agent.acting,
             **{name: finite(value) for name, value in parts.agent.progress().items()},
             "outside_s": counts.pop("outside") * parts.config.loop.h,
         }

@@ -187,7 +187,8 @@ def simulate_trials(
         rig = replace(driver.rig, seed=driver.rig.seed + FIRST_SEED + trial.pair)
         plant = type(driver)(driver.settings, rig)
         runner = TrialRunner(config, agent, plant, schedule._replace(trials=[trial]), score, is_at_start=True)
-        with OfflineLoop(runner, plant) as loop, contextlib.suppress(Finished):
+        borrowed = agent.regulation.borrowed() if agent.regulation else contextlib.nullcontext()
+        with borrowed, OfflineLoop(runner, plant) as loop, contextlib.suppress(Finished):
             loop.run()
         if not score["ticks"][0]:
             fault = runner.mode_state.fault

@@ -33,6 +33,7 @@ class Playback:
         batch: list[tuple[float, ...]] = []  # the states and actions of each usable tick
         index = known_from = 0
         was_over = was_halted = False
+        controller.break_off()
         for advance, number, sample, rows in resample(self._log, counts):
             index += max(advance, 1)
             # The first halted row still shows the way into a trip. After it, anything may have moved the rig.
@@ -75,6 +76,7 @@ class Playback:
     def _cut(self, counters: bool) -> None:
         self._controller.signals.restart(counters=counters)
         self._controller.transitions.cut()
+        self._controller.break_off()
 
     def _arm(self) -> None:
         """As the rig's owner would, once the cause has gone."""

@@ -33,6 +33,9 @@ class Subsampler:
         self._first = self._thinned = agent.queue.written
 
     def thin(self) -> None:
+        if self._agent.regulation:  # the history has its own way of keeping what matters
+            for _ in self._agent.regulation.designer.history.take():
+                pass
         rows = self._queue.waiting()
         is_kept = rows[:, SERIAL] < self._thinned
         is_kept[~is_kept], self._thinned = self._choose(rows[~is_kept]), self._queue.written
@@ -43,7 +46,7 @@ class Subsampler:
             pass
 
     def drain(self) -> None:
-        while self._queue and self._agent.plan():
+        while self._queue and self._agent.plan(designs=False):
             pass
 
     def _choose(self, rows: Floats) -> NDArray[np.bool_]:

@@ -71,6 +71,8 @@ class Training:
             raise CqctlError("\n".join(lines))
         self.is_planning = True
         subsampler.drain()
+        if agent.regulation:
+            agent.regulation.conclude()
         change = agent.converge() if self._config.learning.planning else None
         return {
             "rows": counts.read,

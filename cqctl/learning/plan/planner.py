@@ -5,6 +5,7 @@ plans are made on coarser grids, each of which is left for good once a plan on i
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,7 +21,11 @@ MOST_ROUNDS = 10  # on a coarse grid
 
 
 class Planner:
-    def __init__(self, problem: Problem, memory: Arrays, live: Plan, parameters: Floats) -> None:
+    def __init__(
+        self, problem: Problem, memory: Arrays, live: Plan, parameters: Floats, is_wanted: Callable[[], bool]
+    ) -> None:
+        """While it is not wanted, it only takes samples."""
+        self._is_wanted = is_wanted
         self.model = model = Model(problem, live.grid, memory)
         self._ingest, self._queue, self._parameters = model.ingest, model.ingest.queue, parameters
         # A coarse plan must not replace the one that a checkpoint holds.
@@ -39,7 +44,7 @@ class Planner:
     def _run(self) -> Work:
         """Yields 0 while there is nothing to do."""
         yield from self.model.dataset.embed()
-        while not self.model.ready:
+        while not (self.model.ready and self._is_wanted()):
             yield from self._take_or_rest()
         for stage in self._stages[:-1]:
             for _ in range(MOST_ROUNDS):
@@ -48,7 +53,7 @@ class Planner:
                     break
         while True:
             yield from self._round(self._stages[-1])
-            while not self._interrupted():
+            while not (self._interrupted() and self._is_wanted()):
                 yield from self._take_or_rest()
 
     def _interrupted(self) -> bool:
@@ -65,6 +70,8 @@ class Planner:
                 yield from self._ingest.take()
 
     def _take_or_rest(self) -> Work:
-        yield from rest(lambda: self._queue or (self.has_new_parameters and self.model.ready))
+        yield from rest(
+            lambda: self._queue or (self.has_new_parameters and self.model.ready and self._is_wanted())
+        )
         if self._queue:
             yield from self._ingest.take()

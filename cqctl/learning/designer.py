@@ -1,0 +1,192 @@
+"""The look-ahead's work between ticks: fit the responses to the history, and publish a law for them."""
+
+import math
+
+import numpy as np
+
+from cqctl.jit import kernel
+from cqctl.learning import scope
+from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
+from cqctl.learning.data.history import ACTIONS, BLOCK, FOLLOWS, KEPT, RECENT, History
+from cqctl.learning.lookahead import horizon
+from cqctl.learning.lookahead.design import Drafter, copy_law, empty_law
+from cqctl.learning.lookahead.horizon import QUERY, TRACK
+from cqctl.learning.lookahead.law import Law
+from cqctl.learning.lookahead.tuning import Tuner, Tuning
+from cqctl.learning.model.responses import Finding, Responses
+from cqctl.learning.problem import Problem
+from cqctl.learning.regulator import Regulator, Stage
+from cqctl.learning.slices import PAUSE, Job, Work, rest
+
+FIRST_FIT = 16  # steps
+EAGER, GROWTH = 0.12, 0.25  # the share of new steps that calls for a fit: without a law, and with one
+BATCH = 64  # steps that wait in the ring before they are taken
+# Of the responses' uncertainty.
+USABLE = 0.4
+TRUSTED = (
+    0.05  # so that one bad fit does not end the law; and what it takes to replace a Q that has its states
+)
+SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
+EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
+PATIENCE = 2.5  # 1/ρ of probing, after which Q takes over
+JUMP_EFFECT = (20.0, 0.02, 0.06)  # on a state: so many times its noise, but within these halves of its range
+
+
+@kernel
+def _catch_up(
+    law: Law, tracks: Boxed, recent: Floats, no_ripple: Floats, begun: Floats, start: int, stop: int
+) -> None:
+    """Run the estimator over rows of the ring, by their serial numbers."""
+    for serial in range(start, stop):
+        row = recent[serial % len(recent)]
+        actions, states = row[ACTIONS:], row[ACTIONS + law.designs[0].actions :]
+        begun[0] *= row[FOLLOWS]
+        if not begun[0] and not math.isnan(states[0]):
+            horizon.start(law, tracks[0], states, actions)
+            begun[0] = True
+        horizon.step(law, tracks[0], states, actions, no_ripple)
+        horizon.hold_plan(law, tracks[0])
+
+
+class Designer:
+    def __init__(self, problem: Problem, memory: Arrays, regulator: Regulator) -> None:
+        self._problem, self._regulator, self._jumps = problem, regulator, memory["jumps"][0]
+        self._record, self.history = memory["regulation"][0], History(problem, memory)
+        self._responses, self._law = Responses(problem, memory, self.history), empty_law(problem)
+        self._drafter, self._tracks = Drafter(problem, self._law), np.zeros(1, TRACK)
+        self._tuner = Tuner(problem, self._drafter, self._law, self._tracks, np.zeros(1, QUERY))
+        self._begun, no_ripple = np.zeros(1), np.zeros(scope.MAX_ACTIONS)
+        fixed = (self._law, self._tracks, memory["recent"], no_ripple, self._begun)
+        self._catch_up = Job(_catch_up, *fixed, ns=400 * len(self._law.responses))
+        self._unstable_fits = 0  # in a row
+        self.work = self._run()
+
+    @property
+    def stage(self) -> Stage:
+        return Stage(self._record["stage"])
+
+    def reopen(self, is_tuned: bool) -> None:
+        """Build the law of the stored responses at once. It is tuned anew unless `is_tuned`."""
+        self.work.close()
+        self.work = self._run()
+        if self.stage is Stage.LOOK_AHEAD:
+            self._law.responses[:] = self._regulator.law.responses
+            for _ in self._design(is_tuned=is_tuned):
+                pass
+
+    def conclude(self) -> None:
+        """Fit to the whole history now."""
+        self.work.close()
+        self.work = self._run()
+        for work in (self.history.take(), self._review(is_thorough=True)):
+            for _ in work:
+                pass
+
+    def _run(self) -> Work:
+        """Yields 0 while there is nothing to do."""
+        history = self.history
+        while True:
+            yield from rest(lambda: history.waiting >= max(min(BATCH, self._missing()), 1))
+            yield from history.take()
+            if self._missing() <= 0:
+                yield from self._review()
+
+    def _missing(self) -> float:
+        """Steps until the next fit."""
+        size, news = self.history.record["size"], self.history.record["news"]
+        share = EAGER if self.stage is Stage.PROBING else GROWTH
+        # A block counts only once it has outlasted an older one.
+        wanted = 2 * BLOCK if size > KEPT - BLOCK else min(share * (size - news), 2 * BLOCK)
+        return float(max(wanted - news, FIRST_FIT - size))
+
+    def _review(self, is_thorough: bool = False) -> Work:
+        record, stage, live = self._record, self.stage, self._regulator.law.responses
+        size = int(self.history.record["size"])
+        if size < FIRST_FIT:
+            return
+        is_trusted = stage is Stage.LOOK_AHEAD and _uncertainty(live) < TRUSTED
+        if is_trusted and (yield from self._responses.forget_former_plant()):
+            self._jumps["explored"], record["searched"] = 0.0, 0
+        is_settled = stage is not Stage.PROBING and size < 1.5 * record["searched"] and not is_thorough
+        finding = yield from self._responses.fit(
+            self._law.responses, is_settled, stage is not Stage.LOOK_AHEAD
+        )
+        self.history.record["news"] = 0
+        if finding is Finding.SAME:
+            return
+        record["searched"] = self.history.record["size"]
+        self._unstable_fits = self._unstable_fits + 1 if finding is Finding.UNSTABLE else 0
+        has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
+        if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
+            yield from self._design(
+                near=Tuning(record["bandwidth"], record["move_factor"]) if is_trusted else None
+            )
+        elif (self._unstable_fits > 2 and has_its_states) or (
+            stage is Stage.PROBING and record["probing"]["probed"] > PATIENCE
+        ):
+            self._withdraw(Stage.GRID)
+        elif stage is Stage.LOOK_AHEAD and not is_trusted:
+            self._withdraw(Stage.PROBING if scope.has_range(self._problem) else Stage.GRID)
+
+    def _is_usable(self, is_strict: bool) -> bool:
+        responses = self._law.responses
+        if is_strict:
+            return _uncertainty(responses) < TRUSTED and responses["gain_spread"].max() < EVEN
+        return _uncertainty(responses) < USABLE
+
+    def _withdraw(self, stage: Stage) -> None:
+        if self.stage is Stage.LOOK_AHEAD:
+            self._record["probing"]["amplitude"] = self._record["first_amplitude"]
+        self._record["stage"] = stage
+        self._regulator.withdraw_law()
+
+    def _design(self, near: Tuning | None = None, is_tuned: bool = False) -> Work:
+        record, drafter, actions = self._record, self._drafter, len(self._problem.actions)
+        yield from drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
+        if is_tuned:
+            tuning, move_costs = (
+                Tuning(record["bandwidth"], record["move_factor"]),
+                record["move_costs"][:actions],
+            )
+        else:
+            tuning = yield from self._tuner.search(near)
+            move_costs = drafter.move_costs(tuning.factor)
+        yield from drafter.tune(tuning.bandwidth, move_costs)
+        yield from drafter.set_periods(self._problem.actions)
+        sizes = []
+        for action, half in enumerate(self._law.responses["action_curves"]["half"][0, :actions]):
+            effect = drafter.effect_of_pulse(action, self._jumps["duration"] / drafter.seconds)
+            allowed = np.clip(JUMP_EFFECT[0] * self._law.responses["noise"], *JUMP_EFFECT[1:])
+            sizes.append(half * (allowed / (effect + 1e-12)).min())
+            yield PAUSE
+        yield from self._estimate_present(tuning.bandwidth)
+        # All in one slice, so that neither a tick nor a checkpoint finds half a law.
+        copy_law(self._regulator.law, self._law)
+        self._regulator.running.tracks[:] = self._tracks
+        self._regulator.running.steps["modulators"]["debt"] = 0.0
+        if not self._begun[0]:
+            self._regulator.restart()
+        record["bandwidth"], record["move_factor"], record["move_costs"][:actions] = *tuning, move_costs
+        state, uncertainty = record["probing"], _uncertainty(self._law.responses)
+        state["size"][:actions], state["eagerness"] = sizes, 2 * np.clip(uncertainty / SURE - 1, 0, 1)
+        if self.stage is not Stage.LOOK_AHEAD:
+            record["stage"], record["first_amplitude"] = Stage.LOOK_AHEAD, state["amplitude"]
+        if uncertainty < SURE:
+            state["amplitude"] = 1.0
+        yield PAUSE
+
+    def _estimate_present(self, bandwidth: float) -> Work:
+        """It ends at the ring's head with no yield after, so the next tick follows on."""
+        record, self._begun[0], self._tracks[:] = self.history.record, False, 0
+        done = max(
+            record["head"] - min(2 * self._law.designs["memory"][0] + int(30 / bandwidth), RECENT // 2), 0
+        )
+        while (head := int(record["head"])) - done > 8:
+            yield from self._catch_up(head, first=max(done, head - RECENT // 2))
+            done = head
+        for _ in self._catch_up(head, first=done):
+            pass
+
+
+def _uncertainty(responses: Record) -> float:
+    return float(responses["uncertainty"].max())

@@ -1,0 +1,62 @@
+"""A finished control law: the responses, their filters, and the look-ahead's tables. The tick only reads it.
+
+Each action is planned as a line through KNOTS values, and the plan is judged at POINTS times; both lie close
+together at first and ever wider apart. The solver's rows are, in this order: each signal at each point, each
+knot, and each knot's move from the one before.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.learning.arrays import Boxed, Floats
+from cqctl.learning.estimator.kalman import FILTER
+from cqctl.learning.model.response import CURVE, SIZE
+from cqctl.learning.scope import LONGEST_DEAD_TIME, MAX_ACTIONS
+from cqctl.learning.sizing import MAX_DIMS
+
+KNOTS = 12
+POINTS = 28
+SIGNALS = MAX_DIMS + MAX_ACTIONS
+UNKNOWNS = KNOTS * MAX_ACTIONS
+ROWS = POINTS * SIGNALS + 2 * UNKNOWNS
+MARGIN = 1.25  # room for a longer dead time than the model's, which tuning tries
+PAST = int(MARGIN * LONGEST_DEAD_TIME) + 8  # steps of actions that can be remembered
+
+DESIGN = np.dtype(
+    [
+        ("states", "i8"),  # that are modelled; 0 where there is no law yet
+        ("actions", "i8"),
+        ("signals", "i8"),  # those states, and then the actions if the cost reads one
+        ("memory", "i8"),  # steps
+        ("cost", "i8", 2),  # where its code starts and stops
+        ("failure", "i8", 2),
+        ("first_parameter", "i8"),  # in the frame
+        ("slot", "i8", SIGNALS),  # of each state, and then of each action
+        ("curves", CURVE, SIGNALS),
+        ("width", "f8", SIGNALS),  # over which the cost's kinks are rounded off
+        ("margin", "f8", MAX_DIMS),  # that is kept from a limit
+        ("move_cost", "f8", MAX_ACTIONS),  # in steps of cost, for half the range
+        ("slew", "f8", MAX_ACTIONS),  # halves of the range a step
+        ("period", "f8", MAX_ACTIONS),  # the steps for which a listed value is held at least; 0 for a range
+        ("knot", "f8", KNOTS),  # steps from now
+        ("gap", "f8", KNOTS),  # from the knot before
+        ("knot_share", "f8", KNOTS),  # discounted
+        ("ahead", "f8", POINTS),  # steps from now
+        ("share", "f8", POINTS),  # the discounted steps that each stands for
+        ("filters", FILTER, MAX_DIMS),
+        ("from_state", "f8", (MAX_DIMS, SIZE, POINTS)),
+        ("stiffness", "f8", ROWS),
+    ]
+)
+
+
+class Law(NamedTuple):
+    designs: Boxed
+    responses: Boxed
+    matrix: Floats  # [unknown, row]
+    from_past: Floats  # [state, action, steps ago, point]: the effect of the actions still on their way
+    code: NDArray[np.int32]
+    frame: Floats  # scratch
+    course: Floats  # scratch, [point, parameter]: the coming parameters

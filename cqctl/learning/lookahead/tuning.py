@@ -1,0 +1,157 @@
+"""Chooses how fast the estimator is and what a move costs, by rehearsing on the model.
+
+A rehearsal is a step to the target and then a step in the load, with the sensor's noise. It is run on the
+model, on one with more gain and on one with more dead time, so a tuning that only suits the model loses.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cqctl.formulas.machine import evaluate
+from cqctl.jit import kernel
+from cqctl.learning.algebra import copy
+from cqctl.learning.arrays import Boxed
+from cqctl.learning.lookahead import horizon
+from cqctl.learning.lookahead.design import Drafter
+from cqctl.learning.lookahead.law import Law
+from cqctl.learning.model.response import SIZE, advance, push, settle, unbend
+from cqctl.learning.problem import Problem
+from cqctl.learning.scope import MAX_ACTIONS
+from cqctl.learning.sizing import MAX_DIMS
+from cqctl.learning.slices import PAUSE, Job, Working
+
+MORE_GAIN = 0.3  # at least; three times the spread that the data show, if that is more
+MORE_DEAD_TIME, MORE_STEPS = 1.2, 0.25  # a factor, and what is added
+WEIGHTS = np.array([0.5, 0.25, 0.25])  # of the three plants
+STEP, LOAD = 0.4, 0.3  # halves of a range
+TRAVEL = 0.04  # times the squared travel, in ranges, is added to the logarithm of the cost
+QUICKEST = 1.5  # radians a step
+USUAL = 32.0  # times ρ: the bandwidth at which the search starts
+NOISES = 1024  # random numbers for each state
+
+REHEARSAL = np.dtype(
+    [
+        ("start", "f8", MAX_DIMS),
+        ("x", "f8", (MAX_DIMS, SIZE)),
+        ("load", "f8"),
+        ("load_from", "i8"),  # step
+        ("no_ripple", "f8", MAX_ACTIONS),
+        ("least_cost", "f8"),
+        ("cost", "f8"),
+        ("travel", "f8"),  # halves of a range
+        ("noise", "f8", (NOISES, MAX_DIMS)),
+    ]
+)
+
+
+class Tuning(NamedTuple):
+    bandwidth: float  # radians a step
+    factor: float  # of `Drafter.move_costs`
+
+
+@kernel
+def _rehearse(
+    law: Law, tracks: Boxed, queries: Boxed, rehearsals: Boxed, plants: Boxed, start: int, stop: int
+) -> None:
+    design, track, query, run = law.designs[0], tracks[0], queries[0], rehearsals[0]
+    if start == 0:
+        for action in range(design.actions):
+            query.applied[action] = (query.low[action] + query.high[action]) / 2
+        for state in range(design.states):
+            query.states[plants[state].state] = unbend(plants[state].curve, run.start[state])
+        horizon.start(law, track, query.states, query.applied)
+        for state in range(design.states):
+            settle(plants[state], run.x[state], run.start[state], track.past)
+        run.cost = run.travel = 0.0
+    for step in range(start, stop):
+        for state in range(design.states):
+            plant = plants[state]
+            noise = run.noise[step % NOISES, state] * plant.noise * plant.curve.half
+            query.states[plant.state] = unbend(plant.curve, run.x[state, 0]) + noise
+        horizon.look_ahead(law, track, query)
+        for action in range(design.actions):
+            half = design.curves[design.states + action].half
+            run.travel += abs(query.wanted[action] - query.applied[action]) / half
+        copy(query.applied, query.wanted)
+        horizon.copy_plan(law, track.plan, query.plan)
+        horizon.step(law, track, query.states, query.applied, run.no_ripple)
+        for state in range(design.states):
+            advance(plants[state], run.x[state], track.past)
+            if step >= run.load_from:
+                push(plants[state], run.x[state], 0, run.load)
+            law.frame[design.slot[state]] = unbend(plants[state].curve, run.x[state, 0])
+        for action in range(design.actions):
+            law.frame[design.slot[design.states + action]] = query.applied[action]
+        run.cost += abs(evaluate(law.code, design.cost[0], design.cost[1], law.frame) - run.least_cost)
+
+
+class Tuner:
+    """It works on the drafter's law. `tracks` and `queries` are its scratch."""
+
+    def __init__(self, problem: Problem, drafter: Drafter, law: Law, tracks: Boxed, queries: Boxed) -> None:
+        self._drafter, self._law, self._query = drafter, law, queries[0]
+        self._plants, rehearsals = law.responses.copy(), np.zeros(1, REHEARSAL)
+        self._run = rehearsals[0]
+        self._run["noise"] = np.random.default_rng(0).normal(size=(NOISES, MAX_DIMS))
+        self._spans = np.array([(min(values), max(values)) for values in problem.actions.values()]).T
+        self._moves = {(1, 0), (-1, 0)}
+        if any(actuator.move_cost is None for actuator in problem.actuators.values()):
+            self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1)}
+        each = 2500 + 0.2 * law.matrix.size * len(law.matrix)
+        self._rehearse = Job(_rehearse, law, tracks, queries, rehearsals, self._plants, ns=each)
+
+    def search(self, near: Tuning | None) -> Working[Tuning]:
+        """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move."""
+        drafter = self._drafter
+        origin = near or Tuning(min(USUAL * drafter.decay, 1.0), 1 / max(drafter.reach.max(), 1.0))
+        self._set_scene()
+        yield PAUSE
+
+        def at(place: tuple[int, int]) -> Tuning:
+            return Tuning(origin.bandwidth * 2 ** (place[0] / 2), origin.factor * 2.0 ** place[1])
+
+        best = (0, 0)
+        scores = {best: (yield from self._score(origin))}
+        for size in (1,) if near else (2, 1):
+            for _ in range(8):
+                for right, up in sorted(self._moves):
+                    place = (best[0] + size * right, best[1] + size * up)
+                    if place not in scores and drafter.decay < at(place).bandwidth <= QUICKEST:
+                        scores[place] = yield from self._score(at(place))
+                if not scores[lowest := min(scores, key=scores.__getitem__)] < scores[best] - 0.003:
+                    break
+                best = lowest
+        return at(best)
+
+    def _set_scene(self) -> None:
+        drafter, run, query, (states, actions) = (
+            self._drafter,
+            self._run,
+            self._query,
+            self._drafter.reach.shape,
+        )
+        query["low"][:actions], query["high"][:actions] = self._spans
+        sizes = (
+            np.minimum(STEP, drafter.reach.sum(axis=1) / 2)
+            * (drafter.slopes > 0)
+            / (drafter.slopes > 0).sum() ** 2
+        )
+        run["start"][:states] = drafter.targets - sizes * (-1.0) ** np.arange(states)
+        run["load"] = LOAD / math.sqrt(max(drafter.reach[:, 0].max(), 1.0))
+        run["load_from"] = int(1 / drafter.decay) + 4 * self._law.designs["memory"][0]
+        run["least_cost"] = drafter.least_cost
+
+    def _score(self, tuning: Tuning) -> Working[float]:
+        responses, plants, run, found = self._law.responses, self._plants, self._run, []
+        yield from self._drafter.tune(tuning.bandwidth, self._drafter.move_costs(tuning.factor))
+        more = 1 + np.maximum(MORE_GAIN, 3 * responses["gain_spread"])[:, None, None]
+        for gain, factor, steps in ((1.0, 1.0, 0.0), (more, 1.0, 0.0), (1.0, MORE_DEAD_TIME, MORE_STEPS)):
+            plants[:] = responses
+            plants["b"] *= gain
+            plants["dead_time"] = factor * plants["dead_time"] + steps
+            yield from self._rehearse(2 * run["load_from"])
+            found.append((run["cost"], run["travel"] / (2 * self._spans.shape[1])))
+        cost, travel = WEIGHTS @ found
+        return math.log(cost + 1e-300) + TRAVEL * travel**2 if math.isfinite(cost + travel) else math.inf

@@ -1,0 +1,249 @@
+"""Finds a state's response in the history: its order, zeros, dead times and curves.
+
+From starts over the range of dead times, it moves to whichever neighbouring structure the data pay for.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.data.history import ACTIONS, KEPT
+from cqctl.learning.model import likelihood
+from cqctl.learning.model.likelihood import (
+    ACTION_CURVES,
+    DEAD_TIME,
+    FIT,
+    LEAK,
+    PASS,
+    STATE_CURVE,
+    B,
+)
+from cqctl.learning.model.response import MAX_ORDER
+from cqctl.learning.scope import LONGEST_DEAD_TIME
+from cqctl.learning.slices import PAUSE, Job, Work, Working, bound, charge
+
+QUIETEST = 1e-4  # the least noise, so that an ideal sensor does not ask for a perfect model
+SLOW = 5.0  # times ρ: where a cold start has its poles and the load's bandwidth
+RATIO = 0.6  # between the dead times that are tried, and between the bandwidths
+GROWTH = 0.3  # times ρ: a mode that grows more slowly is an integrator
+GLANCE, LOOK, STUDY = 6, 12, 20  # Gauss-Newton steps
+MOST_MOVES = 5
+STEP_TIME = 0.3  # of 1/ρ: how far past the dead time a step response is judged
+OPTIONS = {
+    "has_action_curves": slice(ACTION_CURVES, STATE_CURVE),
+    "has_state_curve": slice(STATE_CURVE, LEAK),
+    "has_leak": slice(LEAK, None),
+}
+
+
+class Scored(NamedTuple):
+    fit: Boxed
+    score: float  # the loss, with the price of the parameters and of being implausible
+    is_stable: bool
+
+
+class Identifier:
+    """It works on `rows[first:size]`, which the owner fills. All scores are negative log likelihoods."""
+
+    def __init__(self, rows: Floats, outline: Record, is_alone: bool) -> None:
+        """`outline` has the state and the scales. Only a response that `is_alone` may bend the actions."""
+        self._rows, self._actions = rows, int(outline["actions"])
+        self._options = list(OPTIONS)[not is_alone :]
+        self._fits, works = np.zeros(1, FIT), np.zeros(1, PASS)
+        self._work = work = works[0]
+        work["response"], work["column"] = outline, ACTIONS + self._actions + outline["state"]
+        self._steps = np.zeros((LONGEST_DEAD_TIME + KEPT // 4, ACTIONS + self._actions))
+        self._begin, self._improve = (
+            bound(kernel, (self._fits, works)) for kernel in (likelihood.begin, likelihood.improve)
+        )
+        count = self._fits["count"]
+        self._accumulate = Job(likelihood.accumulate, self._fits, works, rows, ns=lambda: 60 + 12 * count[0])
+        self._respond = Job(
+            likelihood.respond, self._fits, works, self._steps, ns=lambda: 100 + count[0] ** 3
+        )
+        self._first = self._size = 0
+        self._floor, self._decay = QUIETEST, 1.0
+        self.step_size = 0.0  # of the last `response`: the root of the sum of its step responses' squares
+
+    def select(self, first: int, size: int, declared: Floats, decay: float) -> Work:
+        """`declared` has the least dead times, and `decay` is ρ times a step."""
+        work, y = self._work, self._rows[first:size, self._work["column"]]
+        self._first, self._size, self._decay = first, size, decay
+        work["decay"], work["shortest"][: self._actions] = decay, declared
+        work["middle"] = np.nansum(y) / max(np.isfinite(y).sum(), 1)
+        reach = min((size - first) / 2, 1 / self._decay)
+        work["longest"] = np.minimum(work["shortest"] + reach, LONGEST_DEAD_TIME)
+        yield PAUSE
+        # A sensor that repeats its readings has steps, and is no better than those.
+        changes = abs(np.diff(y))
+        step = changes[changes > 1e-9].min(initial=0.02) if (changes <= 1e-9).any() else 0.0
+        self._floor = max(QUIETEST, step / math.sqrt(12))
+        yield PAUSE
+
+    def search(self, incumbent: Scored | None) -> Working[Scored]:
+        reach = self._work["longest"][0] - self._work["shortest"][0]
+        beyond = [0.0, *(steps for k in range(12) if (steps := reach * RATIO**k) > 1.5)]
+        starts = (self._cold(self._work["shortest"][: self._actions] + steps) for steps in beyond)
+        best = yield from self.descend((yield from self._best_of(starts, GLANCE)).fit)
+        # A quick load explains away what a structure lacks, so the first moves are made with a slow one.
+        best = yield from self._climb(best, tunes=False)
+        best = yield from self._climb((yield from self._tune(best)))
+        if incumbent and incumbent.score < best.score + 20:
+            best = min(best, (yield from self._climb(incumbent)), key=lambda found: found.score)
+        return best
+
+    def refit(self, fit: Boxed) -> Working[Scored]:
+        """With the same structure."""
+        return (yield from self._tune((yield from self.descend(fit))))
+
+    def without_actions(self, best: Scored) -> Working[Scored]:
+        """The best account of the state in which the actions do nothing."""
+        found = []
+        for fit in (best.fit.copy(), self._cold(self._work["shortest"][: self._actions])):
+            fit["zeros"], fit["has_action_curves"] = -1, False
+            fit["theta"][0, B:DEAD_TIME] = fit["theta"][0, ACTION_CURVES:STATE_CURVE] = 0.0
+            fit = (yield from self.refit(fit)).fit
+            found.append(Scored(fit, self._price(fit), True))
+        return min(found, key=lambda it: it.score)
+
+    def response(self, fit: Boxed) -> Working[Record]:
+        work, actions = self._work, self._rows[self._first : self._size, ACTIONS : ACTIONS + self._actions]
+        self._fits[:], work["step_squares"], work["damping"] = fit, 0.0, 1e-10
+        self._begin()
+        self._fits[:] = fit
+        length = min(STEP_TIME / self._decay, len(actions)) + work["response"]["dead_time"].max() + 2
+        for action in range(self._actions):
+            yield PAUSE
+            self._steps[:, ACTIONS:] = [column.min() for column in actions.T]
+            self._steps[1:, ACTIONS + action] = actions[:, action].max()
+            yield PAUSE
+            yield from self._respond(min(int(length), len(self._steps)))
+        response, (squares, variance), excess = (
+            work["response"].copy(),
+            work["step_squares"],
+            fit["excess"][0],
+        )
+        response["uncertainty"] = math.sqrt(abs(variance) / squares) if squares > 0 else math.inf
+        self.step_size = math.sqrt(squares)
+        response["gain_spread"] = math.sqrt(excess[0] / (excess[1] + 1))
+        return response
+
+    def measure(self, fit: Boxed) -> Working[Boxed]:
+        self._fits[:] = fit
+        self._begin()
+        yield charge(5_000)
+        yield from self._accumulate(self._size, first=self._first)
+        return self._fits.copy()
+
+    def descend(self, fit: Boxed, steps: int = STUDY, enough: float = 0.3) -> Working[Scored]:
+        fit, damping = (yield from self.measure(fit)), 1e-4
+        for _ in range(steps):
+            trial, self._fits[:], self._work["damping"] = self._fits[0], fit, damping
+            self._improve()
+            trial["noise"] = max(
+                trial["noise"] * math.sqrt(trial["squares"] / (trial["rows"] + 1e-9)), self._floor
+            )
+            yield charge(8_000)
+            tried = yield from self.measure(self._fits)
+            gain = fit["loss"][0] - tried["loss"][0]
+            fit, damping = (tried, damping / 10) if gain > 0 else (fit, max(30 * damping, 1e-3))
+            if abs(gain) < enough or damping > 10:
+                break
+        a, score = fit["theta"][0, : fit["order"][0]], self._price(fit)
+        if not math.isfinite(score + a.sum()):
+            return Scored(fit, math.inf, False)
+        poles = 1 + np.roots([1.0, *a])
+        yield charge(40_000)
+        is_stable = bool(abs(poles).max() < 1 + GROWTH * self._decay)
+        if not is_stable or poles.real.min() < -0.2:  # a mode that flips at every step is fitted noise
+            score += 10 + 0.05 * (self._size - self._first)
+        return Scored(fit, score, is_stable)
+
+    def _price(self, fit: Boxed) -> float:
+        """Schwarz's criterion, and a little more for the search."""
+        return float(fit["loss"][0] + (math.log(self._size - self._first) / 2 + 1) * fit["count"][0])
+
+    def _best_of(self, fits: Iterable[Boxed], steps: int) -> Working[Scored]:
+        found = []
+        for fit in fits:
+            yield PAUSE
+            found.append((yield from self.descend(fit, steps)))
+        return min(found, key=lambda it: it.score)
+
+    def _tune(self, best: Scored) -> Working[Scored]:
+        """The load's bandwidth."""
+        for factor in (RATIO, 1 / RATIO):
+            before = best
+            while self._decay / 2 < best.fit["bandwidth"][0] * factor < 1:
+                fit = best.fit.copy()
+                fit["bandwidth"] *= factor
+                if not (tried := (yield from self.descend(fit, 2))).score < best.score - 0.5:
+                    break
+                best = tried
+            if best is not before:
+                break
+        return best
+
+    def _climb(self, best: Scored, tunes: bool = True) -> Working[Scored]:
+        for move in range(MOST_MOVES if math.isfinite(best.score) else 0):
+            tried = yield from self._best_of(self._neighbours(best.fit, move == 0), LOOK)
+            if not tried.score < best.score - 0.5:
+                break
+            best = (yield from self._tune(tried)) if tunes else tried
+        return best
+
+    def _cold(self, dead_times: Floats) -> Boxed:
+        fit, pace = np.zeros(1, FIT), min(SLOW * self._decay, 0.3)
+        fit["order"], fit["bandwidth"], fit["noise"], fit["theta"][0, :2] = (
+            2,
+            pace,
+            0.02,
+            (4 * pace, 3 * pace**2),
+        )
+        fit["theta"][0, DEAD_TIME : DEAD_TIME + self._actions] = dead_times
+        return fit
+
+    def _neighbours(self, fit: Boxed, with_cold: bool) -> Iterator[Boxed]:
+        """Each starts from about the same response: the delay of a new pole comes off the dead time."""
+        order, zeros, theta = int(fit["order"][0]), int(fit["zeros"][0]), fit["theta"][0]
+        a, dead_times = np.array([1.0, *theta[:order]]), theta[DEAD_TIME : DEAD_TIME + self._actions]
+        bs = theta[B:DEAD_TIME].reshape(-1, MAX_ORDER)[: self._actions, order - 1 - zeros : order]
+        spare, pace = float((dead_times - self._work["shortest"][: self._actions]).min()), SLOW * self._decay
+
+        def made(a: Floats, bs: Floats, factor: Iterable[float] = (1.0,), later: float = 0.0) -> Boxed:
+            new = fit.copy()
+            theta, bs = new["theta"][0], np.array([np.convolve(b, list(factor)) for b in bs]) / a[0]
+            order, bs = len(a) - 1, bs[:, 1 - len(a) :]
+            new["order"], new["zeros"], theta[:DEAD_TIME], theta[LEAK:] = order, bs.shape[1] - 1, 0.0, 0.0
+            theta[:order] = a[1:] / a[0]
+            theta[B:DEAD_TIME].reshape(-1, MAX_ORDER)[: len(bs), order - bs.shape[1] : order] = bs
+            moved = theta[DEAD_TIME:ACTION_CURVES] + later
+            theta[DEAD_TIME:ACTION_CURVES] = moved.clip(self._work["shortest"], self._work["longest"])
+            return new
+
+        if order < MAX_ORDER:
+            lag = max(spare / 3, 1.5)
+            yield made(np.convolve(a, [lag, 1.0]), bs, later=-lag)
+            yield made(np.convolve(a, [1.0, pace]), bs, (1.0, 1.2 * pace))
+        if zeros < order - 1:
+            yield made(a, bs, (0.0, 1.0))
+        if zeros < order - 1 and spare > 2:
+            yield made(a, bs, (-spare / 2, 1.0), -spare / 2)
+        if zeros < order - 2:
+            yield made(a, bs, (spare**2 / 32, spare / 4, 1.0), spare / 4)
+        if zeros > 0:
+            yield made(a, bs[:, 1:])
+            yield made(a[:-1], bs[:, :-1])
+        if order > 1 and a[1] > 0:
+            yield made(a[1:], bs, later=min(1 / a[1], 0.1 / self._decay))
+        for option in self._options:
+            toggled = fit.copy()
+            toggled[option], toggled["theta"][0, OPTIONS[option]] = not fit[option][0], 0.0
+            yield toggled
+            if with_cold and option != "has_leak":
+                cold = self._cold(dead_times)
+                cold[option] = True
+                yield cold

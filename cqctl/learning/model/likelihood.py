@@ -1,0 +1,309 @@
+"""The likelihood of the history under a response, and its Gauss-Newton step.
+
+A Kalman filter predicts each row from those before it, so data from a closed loop give no bias. Its errors
+count as under Student's t, and a run of large ones lets the load move faster: a step in the load, a spike
+or a stretch that the model does not suit will not bend the fit. Rows are scaled to ±1.
+"""
+
+import math
+
+import numpy as np
+
+from cqctl.jit import inlined, kernel, vectorised
+from cqctl.learning.algebra import assign, copy, dot, solve
+from cqctl.learning.arrays import Boxed, Floats, Record
+from cqctl.learning.data.history import ACTIONS, FOLLOWS
+from cqctl.learning.model.response import (
+    MAX_ORDER,
+    RESPONSE,
+    SEGMENTS,
+    SIZE,
+    along,
+    coast,
+    drift_for,
+    push,
+    riccati,
+    steepness,
+)
+from cqctl.learning.scope import MAX_ACTIONS
+
+FREEDOM = 4  # degrees, of Student's t
+UNKNOWN = 300.0  # the deviation of an unknown start, in units of the noise
+USUAL = 1.8  # the weighted squared error, from 0 to 5, above which the load's drift grows
+SHAPES = 3  # a curve's logarithmic slope is a sum of so many cosines
+WINDOW = 0.1  # of 1/ρ: a stretch in which the plant's own gain is measured
+TELLING = 1000.0  # the actions' squared effect, in units of the noise, at which a window counts half
+
+# The parameters, in one vector. The leak is a square and a cube of the state, as of radiation or a drain:
+# to the controller it is a load, but left out of the fit it would pass for lags.
+A = 0
+B = A + MAX_ORDER
+DEAD_TIME = B + MAX_ACTIONS * MAX_ORDER
+ACTION_CURVES = DEAD_TIME + MAX_ACTIONS
+STATE_CURVE = ACTION_CURVES + MAX_ACTIONS * SHAPES
+LEAK = STATE_CURVE + SHAPES
+PARAMETERS = LEAK + 2
+
+CANDIDATE = [
+    ("order", "i8"),
+    ("zeros", "i8"),  # -1: the actions do nothing
+    ("has_action_curves", "i8"),
+    ("has_state_curve", "i8"),
+    ("has_leak", "i8"),
+    ("theta", "f8", PARAMETERS),
+    ("bandwidth", "f8"),  # of the load's drift at rest, in radians a step
+    ("noise", "f8"),
+]
+FIT = np.dtype(
+    [
+        *CANDIDATE,
+        ("loss", "f8"),  # the negative log likelihood
+        ("rows", "f8"),  # that were measured
+        ("squares", "f8"),  # the sum of their weighted squared errors
+        ("excess", "f8", 2),  # of the windows' gains over the model's: its weighted squares, and the weights
+        ("count", "i8"),  # of the free parameters
+        ("free", "i8", PARAMETERS),
+        ("gradient", "f8", PARAMETERS),
+        ("information", "f8", (PARAMETERS, PARAMETERS)),
+    ]
+)
+PASS = np.dtype(
+    [
+        ("response", RESPONSE),
+        ("column", "i8"),  # the state's, in a row
+        ("decay", "f8"),  # ρ times a step
+        ("middle", "f8"),  # of the leak
+        ("shortest", "f8", MAX_ACTIONS),  # dead time
+        ("longest", "f8", MAX_ACTIONS),
+        ("damping", "f8"),
+        ("first", "i8"),  # row of this unbroken stretch; -1 before it
+        ("origin", "f8"),  # the state there
+        ("drift", "f8"),
+        ("unrest", "f8"),  # the logarithm of a factor on the drift,
+        ("most_unrest", "f8"),
+        ("variance", "f8"),
+        ("steady", "i8"),  # rows for which the gain has not changed
+        (
+            "window",
+            "f8",
+            3,
+        ),  # its length so far, the error times the actions' effect, and that effect squared
+        ("x", "f8", SIZE),
+        ("gain", "f8", SIZE),
+        ("covariance", "f8", (SIZE, SIZE)),
+        ("place", "i8", PARAMETERS),  # among the free ones
+        ("dx", "f8", (SIZE, PARAMETERS)),  # derivatives by the free parameters
+        ("de", "f8", PARAMETERS),
+        ("gains", "f8", PARAMETERS),  # the free parameters that are a b, and 0 for the others
+        ("shapes", "f8", (MAX_ACTIONS + 1, SHAPES, SEGMENTS + 1)),  # each curve's derivatives
+        ("matrix", "f8", (PARAMETERS, PARAMETERS)),
+        ("step_squares", "f8", 2),  # of a step response, and of its standard deviation
+    ]
+)
+
+
+@kernel
+def _draw_curve(weights: Floats, points: Floats, shapes: Floats) -> None:
+    points[0] = -1.0
+    for i in range(SEGMENTS):
+        first = math.cos(math.pi * (i + 0.5) / SEGMENTS)
+        cosines = (first, 2 * first**2 - 1, 4 * first**3 - 3 * first)
+        rise = math.exp(weights[0] * cosines[0] + weights[1] * cosines[1] + weights[2] * cosines[2])
+        points[i + 1] = points[i] + rise * 2 / SEGMENTS
+        for m in range(SHAPES):
+            shapes[m, i + 1] = shapes[m, i] + cosines[m] * rise * 2 / SEGMENTS
+
+
+@kernel
+def _set_free(fit: Record, work: Record, first: int, count: int) -> None:
+    for index in range(first, first + count):
+        fit.free[fit.count], work.place[index] = index, fit.count
+        work.gains[fit.count] = fit.theta[index] if B <= index < DEAD_TIME else 0.0
+        fit.count += 1
+
+
+@kernel
+def begin(fits: Boxed, works: Boxed) -> None:
+    """Turn the parameters into the response, and clear the sums."""
+    fit, work = fits[0], works[0]
+    response, theta = work.response, fit.theta
+    response.order, response.noise, fit.count = fit.order, fit.noise, 0
+    copy(response.a, theta[A:B])
+    _set_free(fit, work, A, fit.order)
+    for action in range(response.actions):
+        first, curve = B + action * MAX_ORDER, ACTION_CURVES + action * SHAPES
+        copy(response.b[action], theta[first : first + MAX_ORDER])
+        response.dead_time[action] = theta[DEAD_TIME + action]
+        _draw_curve(theta[curve:], response.action_curves[action].points, work.shapes[action])
+        _set_free(fit, work, first + fit.order - 1 - fit.zeros, fit.zeros + 1)
+        _set_free(fit, work, DEAD_TIME + action, min(fit.zeros + 1, 1))
+        _set_free(fit, work, curve, SHAPES * fit.has_action_curves)
+    _draw_curve(theta[STATE_CURVE:], response.curve.points, work.shapes[MAX_ACTIONS])
+    _set_free(fit, work, STATE_CURVE, SHAPES * fit.has_state_curve)
+    _set_free(fit, work, LEAK, 2 * fit.has_leak)
+    fit.loss = fit.squares = fit.rows = fit.excess[0] = fit.excess[1] = 0.0
+    work.drift, work.first = drift_for(response, fit.bandwidth), -1
+    work.most_unrest = math.log(drift_for(response, 1.0) / work.drift)
+    assign(work.window, 0.0)
+    for i in range(fit.count):
+        # The curves have a standard normal prior, which keeps them straight where there are no data.
+        prior = 1.0 if ACTION_CURVES <= fit.free[i] < LEAK else 0.0
+        assign(fit.information[i], 0.0)
+        fit.information[i, i], fit.gradient[i] = prior, prior * theta[fit.free[i]]
+        fit.loss += fit.gradient[i] ** 2 / 2
+
+
+@kernel
+def _restart(work: Record, row: int, y: float) -> None:
+    """A stretch is taken as deviations from its first row, with the lags' states and the load unknown."""
+    work.first, work.origin, work.steady, work.variance, work.unrest = row, y, 0, 0.0, 0.0
+    deviation = UNKNOWN
+    for i in range(SIZE):
+        assign(work.covariance[i], 0.0)
+        assign(work.dx[i], 0.0)
+        work.x[i], work.covariance[i, i] = 0.0, deviation**2
+        deviation *= min(20 * work.decay, 0.5)
+
+
+@inlined
+def _note_gain(fit: Record, work: Record, error: float, effect: float, variance: float) -> None:
+    window = work.window
+    window[0] += work.decay
+    window[1] += error * effect / variance
+    window[2] += effect**2 / variance
+    if window[0] >= WINDOW:
+        weight = window[2] / (window[2] + TELLING)
+        fit.excess[0] += weight * min(max(window[1] / (window[2] + TELLING), 0.0), 2.0) ** 2
+        fit.excess[1] += weight
+        assign(window, 0.0)
+
+
+@vectorised
+def _correct(fit: Record, work: Record, y: float) -> None:
+    points, count, de = work.response.curve.points, fit.count, work.de
+    error, steep = along(points, y) - along(points, work.origin) - work.x[0], steepness(points, y)
+    for p in range(count):
+        de[p] = -work.dx[0, p]
+    for m in range(SHAPES * fit.has_state_curve):
+        shape = work.shapes[MAX_ACTIONS, m]  # at the forecast, or shrinking z would pass for a better fit
+        de[work.place[STATE_CURVE + m]] += along(shape, y - error / steep) - along(shape, work.origin)
+    variance = work.variance * (steep * fit.noise) ** 2
+    tail = 1 + error**2 / (FREEDOM * variance)
+    weight = (FREEDOM + 1) / (FREEDOM * tail * variance)
+    fit.loss += math.log(tail ** (FREEDOM + 1) * work.variance * fit.noise**2) / 2
+    fit.squares += weight * error**2
+    fit.rows += 1
+    work.unrest = min(max(work.unrest + weight * error**2 - USUAL, 0.0), work.most_unrest)
+    work.steady *= work.unrest <= 0
+    effect = 0.0
+    for p in range(count):
+        fit.gradient[p] += weight * error * de[p]
+        effect -= work.gains[p] * de[p]
+        line, factor = fit.information[p], weight * de[p]
+        for q in range(p + 1):
+            line[q] += factor * de[q]
+    _note_gain(fit, work, error, effect, variance)
+    for k in range(fit.order + 1):
+        line, factor = work.dx[k], work.gain[k]
+        work.x[k] += factor * error
+        for p in range(count):
+            line[p] += factor * de[p]
+
+
+@vectorised
+def _predict(fit: Record, work: Record, rows: Floats, row: int) -> None:
+    response, dx, place, order = work.response, work.dx, work.place, fit.order
+    copy(work.de, dx[0, : fit.count])
+    for k in range(order):
+        line, below, factor = dx[k], dx[k + 1], response.a[k]
+        for p in range(fit.count):
+            line[p] += below[p] - factor * work.de[p]
+        line[place[A + k]] -= work.x[0]
+    coast(response, work.x)
+    for action in range(response.actions):
+        whole, points = int(response.dead_time[action]), response.action_curves[action].points
+        share, origin = response.dead_time[action] - whole, rows[work.first, ACTIONS + action]
+        late = rows[max(row - whole, work.first), ACTIONS + action]
+        early = rows[max(row - whole - 1, work.first), ACTIONS + action]
+        change = along(points, early) - along(points, late)
+        v = along(points, late) + share * change - along(points, origin)
+        push(response, work.x, action, v)
+        for k in range(order - 1 - fit.zeros, order):
+            dx[k, place[B + action * MAX_ORDER + k]] += v
+            dx[k, place[DEAD_TIME + action]] += response.b[action, k] * change
+        for m in range(SHAPES * fit.has_action_curves):
+            shape = work.shapes[action, m]
+            dv = (1 - share) * along(shape, late) + share * along(shape, early) - along(shape, origin)
+            for k in range(order):
+                dx[k, place[ACTION_CURVES + action * SHAPES + m]] += response.b[action, k] * dv
+        if row - work.first == whole:  # what acted before the stretch is unknown, and ends here
+            work.covariance[order, order] += (UNKNOWN * response.b[action, order - 1]) ** 2
+            work.steady = 0
+
+
+@kernel
+def accumulate(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -> None:
+    fit, work = fits[0], works[0]
+    for row in range(start, stop):
+        y = rows[row, work.column]
+        is_measured = not math.isnan(y)
+        if work.first < 0 or not rows[row, FOLLOWS]:
+            _restart(work, row if is_measured else -1, y)
+            if not is_measured:
+                continue
+        if work.steady < 2 * SIZE or not is_measured:
+            drift = work.drift * math.exp(work.unrest)
+            variance = riccati(work.response, work.covariance, drift, work.gain, 1.0 * is_measured)
+            is_same = is_measured and abs(variance - work.variance) < 1e-5 * variance
+            work.steady, work.variance = (work.steady + 1) * is_same, variance
+        if is_measured:
+            _correct(fit, work, y)
+        else:
+            y = work.origin + work.x[0] / steepness(work.response.curve.points, work.origin)
+        _predict(fit, work, rows, row)
+        for m in range(2 * fit.has_leak):
+            term = (y - work.middle) ** (m + 2) - (work.origin - work.middle) ** (m + 2)
+            work.x[fit.order - 1] += fit.theta[LEAK + m] * term
+            work.dx[fit.order - 1, work.place[LEAK + m]] += term
+
+
+@kernel
+def _invert(fit: Record, work: Record) -> None:
+    """Multiply `de` by the inverse of the damped information."""
+    for i in range(fit.count):
+        copy(work.matrix[i], fit.information[i, : i + 1])
+        work.matrix[i, i] += fit.information[i, i] * work.damping + 1e-9
+        action = fit.free[i] - DEAD_TIME
+        if 0 <= action < MAX_ACTIONS:
+            is_held = fit.theta[fit.free[i]] <= work.shortest[action] and fit.gradient[i] > 0
+            work.matrix[i, i] += 1e30 if is_held else 1 / work.longest[action] ** 2
+    solve(work.matrix, work.de, fit.count)
+
+
+@kernel
+def improve(fits: Boxed, works: Boxed) -> None:
+    """Take Levenberg and Marquardt's step from where the last pass was made."""
+    fit, work = fits[0], works[0]
+    copy(work.de, fit.gradient)
+    _invert(fit, work)
+    for i in range(fit.count):
+        fit.theta[fit.free[i]] -= work.de[i]
+    for action in range(work.response.actions):
+        dead_time, shortest = fit.theta[DEAD_TIME + action], work.shortest[action]
+        fit.theta[DEAD_TIME + action] = (
+            min(dead_time, work.longest[action]) if dead_time > shortest else shortest
+        )
+
+
+@kernel
+def respond(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -> None:
+    """Sum the squares of the free run through these rows, and of its standard deviation."""
+    fit, work = fits[0], works[0]
+    if start == 0:
+        _restart(work, start, 0.0)
+    for row in range(start, stop):
+        _predict(fit, work, rows, row)
+        copy(work.de, work.dx[0])
+        _invert(fit, work)
+        work.step_squares[0] += work.x[0] ** 2
+        work.step_squares[1] += dot(work.de[: fit.count], work.dx[0])

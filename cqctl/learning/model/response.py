@@ -1,0 +1,146 @@
+"""How one state answers the actions: lags, zeros and a dead time, between two rising curves.
+
+With δ the forward difference over a step, z the state and v an action after their curves:
+
+    (δⁿ + a₀δⁿ⁻¹ + … + aₙ₋₁) z = Σ (b₀δⁿ⁻¹ + … + bₙ₋₁) v(t - dead time) + load
+
+It is kept in observer form, so x₀ is z and xₙ is the load. Differences stay exact where shifts would cancel.
+"""
+
+import numpy as np
+
+from cqctl.jit import inlined, kernel
+from cqctl.learning.arrays import Floats, Record
+from cqctl.learning.scope import MAX_ACTIONS
+
+MAX_ORDER = 4
+SIZE = MAX_ORDER + 1  # of x, with the load
+SEGMENTS = 16  # of a curve
+STRAIGHT = np.linspace(-1, 1, SEGMENTS + 1)
+
+# From the user's units to about ±1, through evenly spaced points. Beyond its ends a curve goes straight on.
+CURVE = np.dtype([("middle", "f8"), ("half", "f8"), ("points", "f8", SEGMENTS + 1)])
+RESPONSE = np.dtype(
+    [
+        ("state", "i8"),  # its place in the config
+        ("order", "i8"),
+        ("actions", "i8"),
+        ("a", "f8", MAX_ORDER),
+        ("b", "f8", (MAX_ACTIONS, MAX_ORDER)),
+        ("dead_time", "f8", MAX_ACTIONS),  # steps
+        ("action_curves", CURVE, MAX_ACTIONS),
+        ("curve", CURVE),
+        ("noise", "f8"),  # the sensor's standard deviation, in halves of the range
+        ("uncertainty", "f8"),  # the standard deviation of the step responses, as a share of them
+        ("gain_spread", "f8"),  # by what share the plant's gain has passed the model's from time to time
+    ]
+)
+
+
+@inlined
+def _segment(x: float) -> tuple[int, float]:
+    place = (x + 1) * (SEGMENTS / 2)
+    index = int(min(place, SEGMENTS - 1)) if place > 0 else 0
+    return index, place - index
+
+
+@inlined
+def along(points: Floats, x: float) -> float:
+    index, share = _segment(x)
+    return float(points[index] + share * (points[index + 1] - points[index]))
+
+
+@inlined
+def steepness(points: Floats, x: float) -> float:
+    index = _segment(x)[0]
+    return float(points[index + 1] - points[index]) * (SEGMENTS / 2)
+
+
+@kernel
+def bend(curve: Record, value: float) -> float:
+    return along(curve.points, (value - curve.middle) / curve.half)
+
+
+@kernel
+def slope(curve: Record, value: float) -> float:
+    """Over that of a straight curve."""
+    return steepness(curve.points, (value - curve.middle) / curve.half)
+
+
+@inlined
+def unbend(curve: Record, z: float) -> float:
+    points, index, step = curve.points, 0, SEGMENTS // 2
+    while step:
+        index += step if z >= points[index + step] else 0
+        step //= 2
+    place = index + (z - points[index]) / (points[index + 1] - points[index])
+    return float(curve.middle + curve.half * (place * (2 / SEGMENTS) - 1))
+
+
+@inlined
+def coast(response: Record, x: Floats) -> None:
+    """One step with no action."""
+    z = x[0]
+    for k in range(response.order):
+        x[k] += x[k + 1] - response.a[k] * z
+
+
+@inlined
+def push(response: Record, x: Floats, action: int, v: float) -> None:
+    for k in range(response.order):
+        x[k] += response.b[action, k] * v
+
+
+@kernel
+def advance(response: Record, x: Floats, past: Floats) -> None:
+    """One step. `past[action, i]` is the v of i steps before it."""
+    coast(response, x)
+    for action in range(response.actions):
+        whole = int(response.dead_time[action])
+        share = response.dead_time[action] - whole
+        push(response, x, action, (1 - share) * past[action, whole] + share * past[action, whole + 1])
+
+
+@kernel
+def settle(response: Record, x: Floats, z: float, past: Floats) -> None:
+    """At rest at z under the latest actions, with the load that this takes."""
+    x[0] = z
+    for k in range(response.order):
+        x[k + 1] = response.a[k] * z
+        for action in range(response.actions):
+            x[k + 1] -= response.b[action, k] * past[action, 0]
+
+
+@kernel
+def riccati(response: Record, covariance: Floats, drift: float, gain: Floats, measured: float) -> float:
+    """A Kalman filter's gain for this step, and its covariance for the next, in units of the noise.
+
+    The load is a random walk of variance `drift` a step, and `measured` is 0 where the step had no sample,
+    else 1. Returns the variance of this step's innovation.
+    """
+    size, variance = response.order + 1, covariance[0, 0] + 1
+    for i in range(size):
+        gain[i] = measured * covariance[i, 0] / variance
+    for i in range(size):
+        for j in range(size):
+            covariance[i, j] -= gain[i] * gain[j] * variance
+        coast(response, covariance[i])
+    for i in range(size):
+        for j in range(i):
+            covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
+    for i in range(size):
+        coast(response, covariance[i])
+    for i in range(size):
+        for j in range(i):  # rounding must not make it lopsided
+            covariance[i, j] = covariance[j, i]
+    covariance[size - 1, size - 1] += drift
+    return float(variance)
+
+
+@kernel
+def drift_for(response: Record, bandwidth: float) -> float:
+    """That of a load which is as strong as the noise at so many radians a step."""
+    delta, polynomial = complex(np.cos(bandwidth) - 1, np.sin(bandwidth)), complex(1.0)
+    for k in range(response.order):
+        polynomial = polynomial * delta + response.a[k]
+    return abs(polynomial * delta) ** 2

@@ -1,0 +1,140 @@
+"""The part of the model that has a memory: a response for each state that the cost or a limit reads."""
+
+import math
+from enum import Enum, auto
+
+import numpy as np
+
+from cqctl.learning import scope
+from cqctl.learning.arrays import Arrays, Boxed
+from cqctl.learning.data.history import ACTIONS, BLOCK, KEPT, History, width
+from cqctl.learning.model.identify import Identifier, Scored
+from cqctl.learning.model.likelihood import FIT
+from cqctl.learning.model.response import RESPONSE, STRAIGHT
+from cqctl.learning.problem import Problem
+from cqctl.learning.slices import PAUSE, Work, Working
+
+# In log likelihood.
+EVIDENCE = 10.0  # that the actions have an effect
+NEWS, NEWS_A_ROW = 10.0, 0.01  # what a refit must gain for the model to count as changed
+CHANGE = 40.0  # what a fit to the newest steps alone must gain on them, for a change of the plant;
+RATIO = 1.35  # and by what factor its step response must differ,
+CLEAR = 0.1  # with at most this uncertainty
+FARTHEST = 5.0  # halves of a range from its middle: a state beyond does not teach
+
+
+class Finding(Enum):
+    SAME = auto()  # as the last
+    ANSWERS = auto()  # a state that the cost reads answers the actions
+    UNSTABLE = auto()
+    NOTHING = auto()
+
+
+class Responses:
+    def __init__(self, problem: Problem, memory: Arrays, history: History) -> None:
+        self._problem, self._history, self._candidates = problem, history, memory["candidates"]
+        self._live, self._rows = memory["responses"], np.zeros((KEPT, width(problem)))
+        spans = np.array(
+            [*((min(values), max(values)) for values in problem.actions.values()), *problem.ranges]
+        )
+        self._middles, self._halves = (
+            spans.mean(axis=1),
+            np.where(np.ptp(spans, 1), np.ptp(spans, 1) / 2, 1.0),
+        )
+        actions, states = len(problem.actions), scope.modelled_states(problem)
+        self._outlines = outlines = np.zeros(len(states), RESPONSE)
+        outlines["state"], outlines["actions"], outlines["order"] = states, actions, 1
+        outlines["curve"]["points"] = outlines["action_curves"]["points"] = STRAIGHT
+        for name, values in (("middle", self._middles), ("half", self._halves)):
+            outlines["action_curves"][name][:, :actions], outlines["curve"][name] = (
+                values[:actions],
+                values[actions:][states],
+            )
+        self._identifiers = [Identifier(self._rows, outline, len(states) == 1) for outline in outlines]
+        self._is_costed = [problem.axes[state].name in scope.names_in(problem.cost) for state in states]
+
+    def fit(self, responses: Boxed, is_settled: bool, needs_evidence: bool) -> Working[Finding]:
+        """Into `responses`. If `is_settled`, structures are searched only when the parameters have moved."""
+        size, incumbents = (yield from self._load()), []
+        for identifier, fit in zip(self._identifiers, self._incumbents(), strict=True):
+            yield from self._select(identifier, 0, size)
+            incumbent = (yield from identifier.refit(fit)) if fit["order"][0] else None
+            before = (yield from identifier.measure(fit))["loss"][0] if incumbent else math.inf
+            is_settled &= bool(incumbent and before - incumbent.fit["loss"][0] < NEWS + NEWS_A_ROW * size)
+            incumbents.append(incumbent)
+        if is_settled:
+            return Finding.SAME
+        finding = Finding.NOTHING
+        for index, identifier in enumerate(self._identifiers):
+            best = yield from identifier.search(incumbents[index])
+            answers = yield from self._answers(index, best, needs_evidence)
+            responses[index] = (
+                (yield from identifier.response(best.fit)) if answers else self._outlines[index]
+            )
+            responses["noise"][index] = best.fit["noise"][0]
+            if math.isfinite(best.score):
+                self._candidates[index] = best.fit[list(self._candidates.dtype.names or ())][0]
+            if answers and not best.is_stable:
+                finding = Finding.UNSTABLE
+            elif answers and self._is_costed[index] and finding is Finding.NOTHING:
+                finding = Finding.ANSWERS
+        return finding
+
+    def forget_former_plant(self) -> Working[bool]:
+        """If the newest steps show another response, drop the history before them."""
+        size, record = (yield from self._load()), self._history.record
+        decay = self._problem.rho * self._problem.h * record["step"]
+        first = size - int(max(BLOCK, 1 / decay, 3 * self._live["dead_time"].max()))
+        for identifier, fit in zip(self._identifiers, self._incumbents(), strict=True):
+            if first < BLOCK or not fit["order"][0]:
+                continue
+            yield from self._select(identifier, first, size)
+            before = yield from identifier.measure(fit)
+            after = (yield from identifier.descend(fit)).fit
+            if before["loss"][0] - after["loss"][0] > CHANGE:
+                yield from identifier.response(before)
+                former, response = identifier.step_size, (yield from identifier.response(after))
+                if (
+                    response["uncertainty"] < CLEAR
+                    and not former / RATIO < identifier.step_size < former * RATIO
+                ):
+                    self._history.forget(0, first)
+                    return True
+        return False
+
+    def _answers(self, index: int, best: Scored, needs_evidence: bool) -> Working[bool]:
+        if not math.isfinite(best.score):
+            return False
+        if not needs_evidence and self._live["b"][index].any():
+            return True
+        return (yield from self._identifiers[index].without_actions(best)).score - best.score > EVIDENCE
+
+    def _incumbents(self) -> list[Boxed]:
+        fits = np.zeros(len(self._candidates), FIT)
+        fits[list(self._candidates.dtype.names or ())] = self._candidates
+        return [fits[index : index + 1] for index in range(len(fits))]
+
+    def _select(self, identifier: Identifier, first: int, size: int) -> Work:
+        seconds = self._problem.h * self._history.record["step"]
+        # Within an averaged step, a delay may be up to a step shorter than it is declared.
+        slack = self._history.record["step"] > 1
+        declared = [
+            max(round(it.delay / self._problem.h) * self._problem.h / seconds - slack, 0.0)
+            for it in self._problem.actuators.values()
+        ]
+        return identifier.select(first, size, np.array(declared), self._problem.rho * seconds)
+
+    def _load(self) -> Working[int]:
+        """Scale the history into the rows that are fitted."""
+        rows, actions = self._history.rows, len(self._problem.actions)
+        for first in range(0, len(rows), BLOCK):
+            block = rows[first : first + BLOCK]
+            scaled = self._rows[first : first + len(block)]
+            scaled[:, :ACTIONS], scaled[:, ACTIONS:] = (
+                block[:, :ACTIONS],
+                (block[:, ACTIONS:] - self._middles) / self._halves,
+            )
+            states = scaled[:, ACTIONS + actions :]
+            states[abs(states) > FARTHEST] = math.nan
+            yield PAUSE
+        return len(rows)

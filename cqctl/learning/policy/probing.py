@@ -1,0 +1,69 @@
+"""Gentle exploration for the look-ahead.
+
+With no model, each action steps to either side of its anchor, by an amplitude that starts small and grows.
+With one, the look-ahead may use that amplitude, which soon is all, and random jumps come until it is sure.
+"""
+
+import math
+
+import numpy as np
+
+from cqctl.jit import kernel
+from cqctl.learning.arrays import Floats, Record
+from cqctl.learning.policy.jumps import uniform
+from cqctl.learning.scope import MAX_ACTIONS
+
+FIRST_AMPLITUDE = 0.05  # of the range
+AROUND_BASELINE = 0.1  # the most, while a baseline is there to hold the plant
+# In units of 1/ρ.
+SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
+SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held
+
+PROBING = np.dtype(
+    [
+        ("amplitude", "f8"),
+        ("probed", "f8"),  # 1/ρ, in which there was no model
+        ("eagerness", "f8"),  # a factor on the rate of jumps
+        ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
+        ("offset", "f8", MAX_ACTIONS),  # in amplitudes
+        ("left", "f8", MAX_ACTIONS),  # of the step, in 1/ρ
+        ("size", "f8", MAX_ACTIONS),  # of a jump
+        ("jumping", "i8"),  # which action,
+        ("jump", "f8"),  # to which value,
+        ("jump_left", "f8"),  # and for how many seconds more
+    ]
+)
+
+
+@kernel
+def probe(probing: Record, jumps: Record, actions: int, decay: float, most: float) -> None:
+    """A step with no model has passed."""
+    probing.probed += decay
+    probing.amplitude = min(probing.amplitude * 2 ** (decay / SLOW_DOUBLING), most)
+    for action in range(actions if jumps.rate > 0 else 0):
+        probing.left[action] -= decay
+        if probing.left[action] <= 0:
+            probing.left[action] = SHORTEST + (LONGEST - SHORTEST) * uniform(jumps)
+            probing.offset[action] = (-1 if probing.offset[action] > 0 else 1) * (1 + uniform(jumps)) / 2
+
+
+@kernel
+def widen(probing: Record, decay: float) -> None:
+    probing.amplitude = min(probing.amplitude * 2 ** (decay / QUICK_DOUBLING), 1.0)
+
+
+@kernel
+def perhaps_jump(
+    probing: Record, jumps: Record, seconds: float, wanted: Floats, low: Floats, high: Floats
+) -> None:
+    """A step with a model has passed. A jump goes to the side on which there is room."""
+    jumps.explored += seconds
+    probing.jump_left -= seconds
+    rate = probing.eagerness * jumps.rate * 0.5 ** (jumps.explored / jumps.half_life)
+    if probing.jump_left <= 0 and rate > 0 and uniform(jumps) < -math.expm1(-rate * seconds):
+        action = probing.jumping = int(uniform(jumps) * len(wanted))
+        size = min(probing.size[action], (high[action] - low[action]) / 2)
+        size = size if uniform(jumps) < 0.5 else -size
+        has_room = low[action] <= wanted[action] + size <= high[action]
+        probing.jump = wanted[action] + (size if has_room else -size)
+        probing.jump_left = 2 * uniform(jumps) * jumps.duration

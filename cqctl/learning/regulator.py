@@ -1,0 +1,345 @@
+"""The policy that has a memory, in the tick: it estimates, looks ahead, and records the history.
+
+`decide` only reads what it remembers, so it may be rehearsed. `follow` moves that on, whoever is in charge,
+so a change of mode finds the estimate ready.
+"""
+
+import math
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cqctl.jit import inlined, kernel
+from cqctl.learning import scope
+from cqctl.learning.algebra import assign, copy
+from cqctl.learning.arrays import Allocate, Arrays, Boxed, Floats, Record
+from cqctl.learning.data import history
+from cqctl.learning.data.history import ACTIONS, FOLLOWS, HISTORY, RECENT, TEACHES
+from cqctl.learning.lookahead import horizon
+from cqctl.learning.lookahead.course import Course, preview
+from cqctl.learning.lookahead.design import empty_law
+from cqctl.learning.lookahead.horizon import QUERY, TRACK
+from cqctl.learning.lookahead.law import Law
+from cqctl.learning.model.likelihood import CANDIDATE
+from cqctl.learning.model.response import RESPONSE, bend
+from cqctl.learning.policy import probing
+from cqctl.learning.policy.modulator import MODULATOR, modulate, neighbours, settle_debt
+from cqctl.learning.problem import Problem
+from cqctl.learning.scope import MAX_ACTIONS
+from cqctl.learning.sizing import MAX_DIMS
+from cqctl.learning.slices import bound
+
+LONGEST_GAP = 64  # missed ticks that are bridged; after more, the estimate starts anew
+WILDEST = 10.0  # ranges from the middle: a reading beyond is no sample
+MOST_DEBT = 2.0  # periods of the whole range
+
+
+class Stage(IntEnum):
+    """Who acts in mode learn."""
+
+    PROBING = 0
+    LOOK_AHEAD = 1
+    GRID = 2
+
+
+class Turn(IntEnum):
+    """Who chose a tick's action."""
+
+    OTHER = 0
+    REGULATOR = 1
+    EXPLORING = 2
+
+
+REGULATION = np.dtype(  # what lasts from run to run, beside the responses
+    [
+        ("stage", "i8"),
+        ("bandwidth", "f8"),  # of the estimator, in radians a step
+        ("move_factor", "f8"),
+        ("move_costs", "f8", MAX_ACTIONS),  # as in the config
+        ("searched", "i8"),  # the history's size at the last search of structures
+        ("first_amplitude", "f8"),  # the probing's, when a model was first taken
+        ("probing", probing.PROBING),
+    ]
+)
+STEP = np.dtype(  # the one in progress, and the buffers of a tick
+    [
+        ("dims", "i8"),
+        ("actions", "i8"),
+        ("h", "f8"),
+        ("rho", "f8"),
+        ("is_held", "i8"),  # an action must not change within a step
+        ("middle", "f8", MAX_DIMS),
+        ("farthest", "f8", MAX_DIMS),
+        ("low", "f8", MAX_ACTIONS),
+        ("high", "f8", MAX_ACTIONS),
+        ("sample", "f8", MAX_DIMS),
+        ("action", "f8", MAX_ACTIONS),  # the answer of `decide`, and the argument of `follow`
+        ("baseline", "f8", MAX_ACTIONS),  # NaN if there is none
+        ("is_fresh", "i8"),  # there has been no sample since the last restart
+        ("tick", "i8"),  # within the step
+        ("samples", "i8"),
+        ("sums", "f8", MAX_DIMS),  # of the samples since the last step's
+        ("has_looked", "i8"),  # in this tick
+        ("was_in_charge", "i8"),  # throughout the step
+        ("applied", "f8", MAX_ACTIONS),
+        ("wanted", "f8", MAX_ACTIONS),  # before the modulator
+        ("chosen", "f8", MAX_ACTIONS),  # after it
+        ("asked", "f8", (2, MAX_ACTIONS)),  # both, as `decide` last had them
+        ("shortfall", "f8", MAX_ACTIONS),  # of v in this step
+        ("modulators", MODULATOR, MAX_ACTIONS),
+    ]
+)
+
+
+class Running(NamedTuple):
+    steps: Boxed
+    tracks: Boxed
+    queries: Boxed
+    regulations: Boxed
+    histories: Boxed
+    recent: Floats
+    jumps: Boxed
+    levels: Floats  # [action, i]: its listed values, rising
+    decided_for: Floats  # the parameters
+
+
+def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[str, NDArray[Any]]:
+    states = len(scope.modelled_states(problem))
+    memory = {
+        "regulation": allocate((1,), REGULATION),
+        "history": allocate((1,), HISTORY),
+        "steps": allocate((history.KEPT, history.width(problem)), np.float64),
+        "recent": allocate((RECENT, history.width(problem) + 1), np.float64),
+        "responses": allocate((states,), RESPONSE),
+        "candidates": allocate((states,), np.dtype(CANDIDATE)),
+    }
+    memory["regulation"]["stage"] = Stage.PROBING if scope.has_range(problem) else Stage.GRID
+    memory["regulation"]["probing"]["amplitude"] = (
+        probing.FIRST_AMPLITUDE if scope.has_range(problem) else 1.0
+    )
+    memory["history"]["step"], memory["history"]["is_broken"] = scope.step_ticks(problem), True
+    return memory
+
+
+@inlined
+def _is_good(step: Record) -> bool:
+    good = True
+    for axis in range(step.dims):
+        good &= abs(step.sample[axis] - step.middle[axis]) < step.farthest[axis]
+    return good
+
+
+@kernel
+def _measure(running: Running, states: Floats) -> None:
+    """The step's sample: at its first tick, the mean of those since the last one."""
+    step, good = running.steps[0], _is_good(running.steps[0])
+    row = running.recent[running.histories[0].head % RECENT]
+    for axis in range(step.dims):
+        if step.tick > 0:
+            states[axis] = row[ACTIONS + step.actions + axis]
+        else:
+            states[axis] = (step.sums[axis] + (step.sample[axis] if good else 0.0)) / (step.samples + good)
+
+
+@kernel
+def _set_bounds(running: Running, amplitude: float) -> None:
+    step, query, state = running.steps[0], running.queries[0], running.regulations[0].probing
+    for action in range(step.actions):
+        low, high, baseline = step.low[action], step.high[action], step.baseline[action]
+        anchor = min(max(state.anchor[action] if math.isnan(baseline) else baseline, low), high)
+        reach = amplitude * (high - low)
+        query.low[action], query.high[action] = max(anchor - reach, low), min(anchor + reach, high)
+        query.wanted[action] = min(
+            max(anchor + reach * state.offset[action], low), high
+        )  # if there is no law
+
+
+@kernel
+def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
+    step, query, design = running.steps[0], running.queries[0], law.designs[0]
+    state, is_due = running.regulations[0].probing, step.tick == 0 or not step.was_in_charge
+    for index, value in enumerate(course.parameters):
+        is_due |= value != running.decided_for[index] and not step.is_held
+    step.has_looked = is_due
+    if not is_due:
+        copy(step.action, step.chosen)
+        return
+    _set_bounds(running, state.amplitude if explore else 1.0)
+    if design.states and (_is_good(step) or not step.is_fresh):
+        _measure(running, query.states)
+        copy(query.applied, step.applied)
+        if step.is_fresh:
+            horizon.start(law, running.tracks[0], query.states, step.applied)
+        query.varies = preview(course, law, step.h * running.histories[0].step)
+        horizon.look_ahead(law, running.tracks[0], query)
+        if explore and state.jump_left > 0:
+            query.wanted[state.jumping] = state.jump
+    elif design.states:
+        step.has_looked = False
+        copy(query.wanted, step.applied)
+    for action in range(step.actions):
+        wanted = chosen = query.wanted[action]
+        modulator, levels = step.modulators[action], running.levels[action]
+        if modulator.count and design.states:
+            chosen = modulate(
+                modulator, levels, design.curves[design.states + action], design.period[action], wanted
+            )
+        elif modulator.count:
+            lower, upper = neighbours(levels[: modulator.count], wanted)
+            chosen = lower if wanted - lower < upper - wanted else upper
+        step.asked[0, action], step.asked[1, action], step.action[action] = wanted, chosen, chosen
+
+
+@kernel
+def _begin_step(running: Running, law: Law) -> None:
+    step, row = running.steps[0], running.recent[running.histories[0].head % RECENT]
+    states = row[ACTIONS + step.actions :]
+    _measure(running, states)
+    if step.is_fresh and law.designs[0].states:
+        horizon.start(law, running.tracks[0], states, step.applied)
+    row[FOLLOWS], row[TEACHES] = not step.is_fresh, True
+    assign(row[ACTIONS : ACTIONS + step.actions], 0.0)
+    assign(step.sums, 0.0)
+    assign(step.shortfall, 0.0)
+    step.samples, step.is_fresh, step.was_in_charge = 0, False, True
+
+
+@kernel
+def _end_step(running: Running, law: Law, course: Course, turn: int) -> None:
+    step, track, query, design = running.steps[0], running.tracks[0], running.queries[0], law.designs[0]
+    record, state, jumps = running.histories[0], running.regulations[0].probing, running.jumps[0]
+    row, seconds = running.recent[record.head % RECENT], step.h * record.step
+    record.head, step.tick = record.head + 1, 0
+    if design.states:
+        for action in range(step.actions):
+            curve = design.curves[design.states + action]
+            most = (
+                MOST_DEBT
+                * design.period[action]
+                * (curve.points[-1] - curve.points[0])
+                / 2
+                * step.was_in_charge
+            )
+            step.shortfall[action] = settle_debt(step.modulators[action], most, step.shortfall[action])
+        horizon.step(law, track, row[ACTIONS + step.actions :], row[ACTIONS:], step.shortfall)
+        if not step.was_in_charge:
+            horizon.hold_plan(law, track)
+        if design.failure[1] > design.failure[0]:
+            copy(law.course[0], course.parameters)
+            horizon.find_limits(law, track, step.applied)
+    if turn != Turn.EXPLORING:
+        state.jump_left = 0.0
+    elif design.states:
+        probing.widen(state, step.rho * seconds)
+        _set_bounds(running, state.amplitude)
+        probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
+    else:
+        most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
+        probing.probe(state, jumps, step.actions, step.rho * seconds, most)
+
+
+@kernel
+def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool, ticks: int) -> None:
+    """`step.action` was applied for so many ticks."""
+    step, record, design = running.steps[0], running.histories[0], law.designs[0]
+    state = running.regulations[0].probing
+    if turn != Turn.OTHER and step.has_looked and not math.isnan(step.sample[0]):
+        copy(step.wanted, step.asked[0])
+        copy(step.chosen, step.asked[1])
+        copy(running.decided_for, course.parameters)
+        horizon.copy_plan(law, running.tracks[0].plan, running.queries[0].plan)
+    for action in range(step.actions):
+        modulator, baseline = step.modulators[action], step.baseline[action]
+        level = step.action[action] if turn == Turn.OTHER else step.chosen[action]
+        modulator.held = modulator.held + ticks if level == modulator.level else ticks
+        modulator.level = level
+        if turn == Turn.OTHER or not math.isnan(baseline):
+            state.anchor[action] = step.action[action] if turn == Turn.OTHER else baseline
+    if step.is_fresh and not _is_good(step):
+        copy(step.applied, step.action)
+        return
+    for _ in range(ticks):
+        if step.tick == 0:
+            _begin_step(running, law)
+        elif _is_good(step):
+            step.samples += 1
+            for axis in range(step.dims):
+                step.sums[axis] += step.sample[axis]
+        row = running.recent[record.head % RECENT]
+        row[TEACHES] *= teaches
+        step.was_in_charge &= turn != Turn.OTHER
+        step.tick += 1
+        for action in range(step.actions):
+            row[ACTIONS + action] += (step.action[action] - row[ACTIONS + action]) / step.tick
+            if design.period[action]:
+                curve = design.curves[design.states + action]
+                step.shortfall[action] += (
+                    bend(curve, step.wanted[action]) - bend(curve, step.action[action])
+                ) / record.step
+        copy(step.applied, step.action)
+        if step.tick == record.step:
+            _end_step(running, law, course, turn)
+
+
+class Regulator:
+    """The caller fills `sample` before `decide` and `follow`, and `action` before `follow`."""
+
+    def __init__(self, problem: Problem, memory: Arrays, parameters: Floats, clocks: Floats) -> None:
+        self.law, self.course = (
+            empty_law(problem, memory["responses"]),
+            Course.of(problem, parameters, clocks),
+        )
+        steps, dims, actions = np.zeros(1, STEP), len(problem.axes), len(problem.actions)
+        self._step = step = steps[0]
+        step["dims"], step["actions"], step["h"], step["rho"] = dims, actions, problem.h, problem.rho
+        step["is_held"] = any(it.continuous and it.dwell for it in problem.actuators.values())
+        step["middle"][:dims], step["farthest"][:dims] = (
+            np.mean(problem.ranges, 1),
+            WILDEST * np.ptp(problem.ranges, 1),
+        )
+        levels = np.zeros((actions, max(map(len, problem.actions.values()))))
+        for action, (name, actuator) in enumerate(problem.actuators.items()):
+            values, modulator = sorted(problem.actions[name]), step["modulators"][action]
+            step["low"][action], step["high"][action], levels[action, : len(values)] = (
+                values[0],
+                values[-1],
+                values,
+            )
+            modulator["count"], modulator["dwell"] = (
+                0 if actuator.continuous else len(values),
+                actuator.dwell / problem.h - 1e-6,
+            )
+        self.safe = tuple(float(actuator.safe) for actuator in problem.actuators.values())
+        self.sample, self.action, self.baseline = (
+            step[name][:count]
+            for name, count in (("sample", dims), ("action", actions), ("baseline", actions))
+        )
+        self.baseline[:] = math.nan
+        shared = (memory[name] for name in ("regulation", "history", "recent", "jumps"))
+        self.running = Running(
+            steps, np.zeros(1, TRACK), np.zeros(1, QUERY), *shared, levels, parameters.copy()
+        )  # type: ignore[call-arg]
+        self._decide = bound(_decide, (self.running, self.law, self.course), True)
+        self.follow = bound(_follow, (self.running, self.law, self.course), 0, True, 1)
+        self.restart(is_safe=True)
+
+    def decide(self, explore: bool) -> tuple[float, ...]:
+        self._decide(explore)
+        return tuple(self.action.tolist())
+
+    def withdraw_law(self) -> None:
+        self.law.designs["states"] = self.law.designs["period"] = 0
+
+    def restart(self, is_safe: bool = False) -> None:
+        """The next sample does not follow on from the last. With `is_safe`, the safe action is in force."""
+        step = self._step
+        step["is_fresh"], step["tick"], step["samples"], step["sums"] = True, 0, 0, 0.0
+        step["modulators"]["debt"] = 0.0
+        if is_safe:
+            modulators, state = step["modulators"][: len(self.safe)], self.running.regulations[0]["probing"]
+            step["applied"][: len(self.safe)] = state["anchor"][: len(self.safe)] = modulators["level"] = (
+                self.safe
+            )
+            modulators["held"] = math.inf

@@ -1,0 +1,46 @@
+"""Where the look-ahead has something to add to Q, and at what pace it runs. Loads without Numba."""
+
+import math
+
+from cqctl.formulas import syntax
+from cqctl.learning.problem import Method, Problem
+
+MAX_ACTIONS = 4
+LONGEST_DEAD_TIME = 500  # steps
+HORIZON_STEPS = 500  # the most steps in 1/ρ; faster ticks are averaged
+DECLARED_STEPS = 400  # the most steps in a declared delay
+
+
+def names_in(text: str | None) -> set[str]:
+    return set(syntax.names(text)) if text else set()
+
+
+def modelled_states(problem: Problem) -> list[int]:
+    """Those that the cost or a limit reads."""
+    read = names_in(problem.cost) | names_in(problem.failure)
+    return [index for index, axis in enumerate(problem.axes) if axis.name in read]
+
+
+def has_range(problem: Problem) -> bool:
+    return any(actuator.continuous for actuator in problem.actuators.values())
+
+
+def may_look_ahead(problem: Problem, method: Method) -> bool:
+    """A goal to reach or a turn to make is Q's task. So is a list of values, if Q has all it needs."""
+    read, actuators = names_in(problem.cost), problem.actuators.values()
+    if not method.planning or problem.success or not 0 < len(actuators) <= MAX_ACTIONS:
+        return False
+    if any(axis.periodic for axis in problem.axes) or not read & {axis.name for axis in problem.axes}:
+        return False
+    needs_memory = len(problem.axes) == 1 or any(it.delay or it.dwell or it.slew for it in actuators)
+    return has_range(problem) or needs_memory or bool(read & problem.parameters.keys())
+
+
+def least_step(problem: Problem) -> int:
+    """Ticks. A continuous action with a dwell moves once a step."""
+    seconds = [max(it.dwell * it.continuous, it.delay / DECLARED_STEPS) for it in problem.actuators.values()]
+    return max(problem.hold, math.ceil(max(seconds) / problem.h - 1e-6))
+
+
+def step_ticks(problem: Problem) -> int:
+    return max(least_step(problem), math.ceil(1 / (problem.rho * problem.h * HORIZON_STEPS) - 1e-6))
