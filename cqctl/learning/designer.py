@@ -125,7 +125,7 @@ class Designer:
             stage is Stage.PROBING and record["probing"]["probed"] > PATIENCE
         ):
             self._withdraw(Stage.GRID)
-        elif stage is Stage.LOOK_AHEAD and not is_trusted:
+        elif stage is Stage.LOOK_AHEAD and not is_trusted and finding is not Finding.UNSTABLE:
             self._withdraw(Stage.PROBING if scope.has_range(self._problem) else Stage.GRID)
 
     def _is_usable(self, is_strict: bool) -> bool:

@@ -33,7 +33,6 @@ from cqctl.learning.slices import bound
 
 LONGEST_GAP = 64  # missed ticks that are bridged; after more, the estimate starts anew
 WILDEST = 10.0  # ranges from the middle: a reading beyond is no sample
-MOST_DEBT = 2.0  # periods of the whole range
 
 
 class Stage(IntEnum):
@@ -207,37 +206,46 @@ def _begin_step(running: Running, law: Law) -> None:
 
 
 @kernel
+def _explore(running: Running, law: Law, states: Floats) -> None:
+    step, query, state, jumps = (
+        running.steps[0],
+        running.queries[0],
+        running.regulations[0].probing,
+        running.jumps[0],
+    )
+    seconds, has_law = step.h * running.histories[0].step, law.designs[0].states > 0
+    distance = (
+        horizon.distance_to_go(law, states, step.applied) if state.amplitude < 1 or not has_law else 0.0
+    )
+    if has_law:
+        probing.widen(state, step.rho * seconds, distance)
+        _set_bounds(running, state.amplitude)
+        probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
+    else:
+        most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
+        probing.probe(state, jumps, step.actions, step.rho * seconds, distance, most)
+
+
+@kernel
 def _end_step(running: Running, law: Law, course: Course, turn: int) -> None:
-    step, track, query, design = running.steps[0], running.tracks[0], running.queries[0], law.designs[0]
-    record, state, jumps = running.histories[0], running.regulations[0].probing, running.jumps[0]
-    row, seconds = running.recent[record.head % RECENT], step.h * record.step
+    step, track, record, design = running.steps[0], running.tracks[0], running.histories[0], law.designs[0]
+    row = running.recent[record.head % RECENT]
     record.head, step.tick = record.head + 1, 0
+    copy(law.course[0], course.parameters)
     if design.states:
         for action in range(step.actions):
             curve = design.curves[design.states + action]
-            most = (
-                MOST_DEBT
-                * design.period[action]
-                * (curve.points[-1] - curve.points[0])
-                / 2
-                * step.was_in_charge
-            )
+            most = design.period[action] * (curve.points[-1] - curve.points[0]) * step.was_in_charge
             step.shortfall[action] = settle_debt(step.modulators[action], most, step.shortfall[action])
         horizon.step(law, track, row[ACTIONS + step.actions :], row[ACTIONS:], step.shortfall)
         if not step.was_in_charge:
             horizon.hold_plan(law, track)
         if design.failure[1] > design.failure[0]:
-            copy(law.course[0], course.parameters)
             horizon.find_limits(law, track, step.applied)
-    if turn != Turn.EXPLORING:
-        state.jump_left = 0.0
-    elif design.states:
-        probing.widen(state, step.rho * seconds)
-        _set_bounds(running, state.amplitude)
-        probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
+    if turn == Turn.EXPLORING:
+        _explore(running, law, row[ACTIONS + step.actions : ACTIONS + step.actions + step.dims])
     else:
-        most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
-        probing.probe(state, jumps, step.actions, step.rho * seconds, most)
+        running.regulations[0].probing.jump_left = 0.0
 
 
 @kernel

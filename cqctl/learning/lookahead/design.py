@@ -11,7 +11,7 @@ from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.estimator.kalman import set_up_filter
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.law import DESIGN, KNOTS, PAST, POINTS, Law
-from cqctl.learning.model.response import RESPONSE, SIZE, coast
+from cqctl.learning.model.response import RESPONSE, SIZE, coast, straight_curves
 from cqctl.learning.objective import RATE, Objective
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.slices import PAUSE, Job, Work, bound, charge
@@ -38,6 +38,8 @@ def empty_law(problem: Problem, responses: Boxed | None = None) -> Law:
     design, terms = designs[0], objective.terms[0]
     design["actions"], design["signals"], design["first_parameter"] = actions, signals, dims + actions
     design["slot"][: states + actions] = [*scope.modelled_states(problem), *range(dims, dims + actions)]
+    spans = [*(problem.ranges[state] for state in scope.modelled_states(problem)), *problem.actions.values()]
+    design["curves"][: len(spans)], design["width"] = straight_curves(spans), TYPICAL / 10
     design["cost"], design["failure"] = ((terms["start"][i], terms["stop"][i]) for i in (RATE, End.FAILURE))
     return Law(
         designs,
@@ -109,7 +111,6 @@ class Drafter:
         design["states"], law.course[:] = states, parameters
         design["curves"][:states] = responses["curve"]
         design["curves"][states : states + self._actions] = responses["action_curves"][0, : self._actions]
-        design["width"] = TYPICAL / 10
         design["width"][:states] = ROUNDING * np.maximum(responses["noise"], FINEST)
         design["margin"][:states] = MARGIN + 3 * responses["noise"]
         for action, actuator in enumerate(self._problem.actuators.values()):
@@ -148,6 +149,14 @@ class Drafter:
         steps = min(int(steps) + 1, sums.shape[1] - 1)
         sums[:, steps:] -= sums[:, :-steps].copy()
         return np.asarray(abs(sums).max(axis=1))
+
+    def time_to_settle(self) -> float:
+        """Steps: from 1/ρ for responses that have ended by then, to three times that for an integrator."""
+        steps = int(1 / self.decay)
+        early, late = (
+            abs(self._pulses[:, :, :n].sum(axis=2)).sum(axis=1) @ self.slopes for n in (steps, 2 * steps)
+        )
+        return float(1 + min(4 * abs(late - early) / (late + 1e-300), 2)) * steps
 
     def set_periods(self, values: Mapping[str, tuple[float, ...]]) -> Work:
         """How long a listed value is held: until its ripple would show, or would cost more than a switch."""
@@ -239,7 +248,7 @@ class Drafter:
         ]
         for state, points in enumerate(design["curves"]["points"][:states]):
             middle = points[len(points) // 2]
-            target = self.targets[state] = np.clip(self._find_target(state, middle), points[1], points[-2])
+            target = self.targets[state] = self._find_target(state, middle)
             above, below, self.least_cost = (
                 self._cost_at(state, target + off) for off in (TYPICAL, -TYPICAL, 0.0)
             )

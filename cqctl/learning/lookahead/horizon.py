@@ -118,6 +118,19 @@ def find_target(law: Law, signal: int, start: float) -> float:
 
 
 @kernel
+def distance_to_go(law: Law, states: Floats, actions: Floats) -> float:
+    """Of the state that is farthest from its target, in ranges and at most 1. It needs no responses."""
+    design, count, distance = law.designs[0], len(law.responses), 0.0
+    copy(law.frame[design.first_parameter :], law.course[0])
+    for state in range(count):
+        copy(law.frame, states)
+        copy(law.frame[len(states) :], actions[: design.actions])
+        z = bend(design.curves[state], states[design.slot[state]])
+        distance = max(distance, abs(find_target(law, state, z) - z) / 2)
+    return min(distance, 1.0) if distance > 0 else 0.0
+
+
+@kernel
 def _aim(law: Law, query: Record) -> None:
     for signal in range(law.designs[0].signals):
         target = query.plan.target[signal]

@@ -106,6 +106,8 @@ class Tuner:
         """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move."""
         drafter = self._drafter
         origin = near or Tuning(min(USUAL * drafter.decay, 1.0), 1 / max(drafter.reach.max(), 1.0))
+        if abs(drafter.targets).max() >= horizon.FARTHEST or not drafter.slopes.any():
+            return origin  # the cost has no least value to step to
         self._set_scene()
         yield PAUSE
 
@@ -140,7 +142,7 @@ class Tuner:
         )
         run["start"][:states] = drafter.targets - sizes * (-1.0) ** np.arange(states)
         run["load"] = LOAD / math.sqrt(max(drafter.reach[:, 0].max(), 1.0))
-        run["load_from"] = int(1 / drafter.decay) + 4 * self._law.designs["memory"][0]
+        run["load_from"] = int(drafter.time_to_settle()) + 4 * self._law.designs["memory"][0]
         run["least_cost"] = drafter.least_cost
 
     def _score(self, tuning: Tuning) -> Working[float]:

@@ -28,7 +28,8 @@ from cqctl.learning.slices import PAUSE, Job, Work, Working, bound, charge
 QUIETEST = 1e-4  # the least noise, so that an ideal sensor does not ask for a perfect model
 SLOW = 5.0  # times ρ: where a cold start has its poles and the load's bandwidth
 RATIO = 0.6  # between the dead times that are tried, and between the bandwidths
-GROWTH = 0.3  # times ρ: a mode that grows more slowly is an integrator
+# Times ρ. A mode that grows more slowly is an integrator; one that grows faster is beyond the look-ahead.
+CREEP, RUNAWAY = 0.3, 2.0
 GLANCE, LOOK, STUDY = 6, 12, 20  # Gauss-Newton steps
 MOST_MOVES = 5
 STEP_TIME = 0.3  # of 1/ρ: how far past the dead time a step response is judged
@@ -157,10 +158,10 @@ class Identifier:
             return Scored(fit, math.inf, False)
         poles = 1 + np.roots([1.0, *a])
         yield charge(40_000)
-        is_stable = bool(abs(poles).max() < 1 + GROWTH * self._decay)
-        if not is_stable or poles.real.min() < -0.2:  # a mode that flips at every step is fitted noise
+        growth = float(abs(poles).max() - 1) / self._decay
+        if growth > CREEP or poles.real.min() < -0.2:  # a mode that flips at every step is fitted noise
             score += 10 + 0.05 * (self._size - self._first)
-        return Scored(fit, score, is_stable)
+        return Scored(fit, score, growth < RUNAWAY)
 
     def _price(self, fit: Boxed) -> float:
         """Schwarz's criterion, and a little more for the search."""

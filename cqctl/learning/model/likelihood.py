@@ -32,7 +32,7 @@ UNKNOWN = 300.0  # the deviation of an unknown start, in units of the noise
 USUAL = 1.8  # the weighted squared error, from 0 to 5, above which the load's drift grows
 SHAPES = 3  # a curve's logarithmic slope is a sum of so many cosines
 WINDOW = 0.1  # of 1/ρ: a stretch in which the plant's own gain is measured
-TELLING = 1000.0  # the actions' squared effect, in units of the noise, at which a window counts half
+TELLING = 30.0  # the actions' squared effect, in units of the noise, at which a window counts half
 
 # The parameters, in one vector. The leak is a square and a cube of the state, as of radiation or a drain:
 # to the controller it is a load, but left out of the fit it would pass for lags.

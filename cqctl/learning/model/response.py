@@ -7,16 +7,17 @@ With δ the forward difference over a step, z the state and v an action after th
 It is kept in observer form, so x₀ is z and xₙ is the load. Differences stay exact where shifts would cancel.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.arrays import Floats, Record
+from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.scope import MAX_ACTIONS
 
 MAX_ORDER = 4
 SIZE = MAX_ORDER + 1  # of x, with the load
 SEGMENTS = 16  # of a curve
-STRAIGHT = np.linspace(-1, 1, SEGMENTS + 1)
 
 # From the user's units to about ±1, through evenly spaced points. Beyond its ends a curve goes straight on.
 CURVE = np.dtype([("middle", "f8"), ("half", "f8"), ("points", "f8", SEGMENTS + 1)])
@@ -35,6 +36,15 @@ RESPONSE = np.dtype(
         ("gain_spread", "f8"),  # by what share the plant's gain has passed the model's from time to time
     ]
 )
+
+
+def straight_curves(spans: Sequence[Sequence[float]]) -> Boxed:
+    """One for the least and greatest of each list of values."""
+    curves = np.zeros(len(spans), CURVE)
+    curves["middle"] = [(min(span) + max(span)) / 2 for span in spans]
+    curves["half"] = [(max(span) - min(span)) / 2 or 1.0 for span in spans]
+    curves["points"] = np.linspace(-1, 1, SEGMENTS + 1)
+    return curves
 
 
 @inlined

@@ -10,16 +10,17 @@ from cqctl.learning.arrays import Arrays, Boxed
 from cqctl.learning.data.history import ACTIONS, BLOCK, KEPT, History, width
 from cqctl.learning.model.identify import Identifier, Scored
 from cqctl.learning.model.likelihood import FIT
-from cqctl.learning.model.response import RESPONSE, STRAIGHT
+from cqctl.learning.model.response import RESPONSE, straight_curves
 from cqctl.learning.problem import Problem
 from cqctl.learning.slices import PAUSE, Work, Working
 
 # In log likelihood.
 EVIDENCE = 10.0  # that the actions have an effect
 NEWS, NEWS_A_ROW = 10.0, 0.01  # what a refit must gain for the model to count as changed
-CHANGE = 40.0  # what a fit to the newest steps alone must gain on them, for a change of the plant;
-RATIO = 1.35  # and by what factor its step response must differ,
-CLEAR = 0.1  # with at most this uncertainty
+CHANGE = 20.0  # what a fit to the newest steps alone must gain on them, to suggest another plant
+
+RATIO = 1.35  # between the step responses of two plants that are not the same
+CLEAR = 0.1  # the uncertainty up to which a fit to the newest steps says anything
 FARTHEST = 5.0  # halves of a range from its middle: a state beyond does not teach
 
 
@@ -34,22 +35,15 @@ class Responses:
     def __init__(self, problem: Problem, memory: Arrays, history: History) -> None:
         self._problem, self._history, self._candidates = problem, history, memory["candidates"]
         self._live, self._rows = memory["responses"], np.zeros((KEPT, width(problem)))
-        spans = np.array(
-            [*((min(values), max(values)) for values in problem.actions.values()), *problem.ranges]
-        )
-        self._middles, self._halves = (
-            spans.mean(axis=1),
-            np.where(np.ptp(spans, 1), np.ptp(spans, 1) / 2, 1.0),
-        )
         actions, states = len(problem.actions), scope.modelled_states(problem)
+        self._scales = straight_curves([*problem.actions.values(), *problem.ranges])
         self._outlines = outlines = np.zeros(len(states), RESPONSE)
         outlines["state"], outlines["actions"], outlines["order"] = states, actions, 1
-        outlines["curve"]["points"] = outlines["action_curves"]["points"] = STRAIGHT
-        for name, values in (("middle", self._middles), ("half", self._halves)):
-            outlines["action_curves"][name][:, :actions], outlines["curve"][name] = (
-                values[:actions],
-                values[actions:][states],
-            )
+        outlines["action_curves"][:, :actions] = self._scales[:actions]
+        outlines["curve"] = self._scales[actions:][states]
+        self._suspicions = [(0.0, 0)] * len(
+            states
+        )  # a factor on the step response, and the rows that showed it
         self._identifiers = [Identifier(self._rows, outline, len(states) == 1) for outline in outlines]
         self._is_costed = [problem.axes[state].name in scope.names_in(problem.cost) for state in states]
 
@@ -81,25 +75,30 @@ class Responses:
         return finding
 
     def forget_former_plant(self) -> Working[bool]:
-        """If the newest steps show another response, drop the history before them."""
-        size, record = (yield from self._load()), self._history.record
-        decay = self._problem.rho * self._problem.h * record["step"]
-        first = size - int(max(BLOCK, 1 / decay, 3 * self._live["dead_time"].max()))
-        for identifier, fit in zip(self._identifiers, self._incumbents(), strict=True):
-            if first < BLOCK or not fit["order"][0]:
+        """If two stretches of new steps agree on another response, drop the history before them.
+
+        One is not enough: a step in the load, and the controller's answer to it, can look like another plant.
+        """
+        size = yield from self._load()
+        new = min(int(self._history.record["news"]), size - BLOCK)
+        for index, fit in enumerate(self._incumbents()):
+            identifier, (suspected, older) = self._identifiers[index], self._suspicions[index]
+            if new < BLOCK / 4 + 2 * self._live["dead_time"].max() or not fit["order"][0]:
                 continue
-            yield from self._select(identifier, first, size)
+            yield from self._select(identifier, size - new, size)
             before = yield from identifier.measure(fit)
-            after = (yield from identifier.descend(fit)).fit
-            if before["loss"][0] - after["loss"][0] > CHANGE:
-                yield from identifier.response(before)
-                former, response = identifier.step_size, (yield from identifier.response(after))
-                if (
-                    response["uncertainty"] < CLEAR
-                    and not former / RATIO < identifier.step_size < former * RATIO
-                ):
-                    self._history.forget(0, first)
-                    return True
+            yield from identifier.response(before)
+            former, after = identifier.step_size, (yield from identifier.descend(fit)).fit
+            if not (yield from identifier.response(after))["uncertainty"] < CLEAR:
+                self._suspicions[index] = suspected, older + new
+            elif before["loss"][0] - after["loss"][0] < CHANGE or _is_near(identifier.step_size, former):
+                self._suspicions[index] = 0.0, 0
+            elif _is_near(identifier.step_size, suspected * former):
+                self._history.forget(0, max(size - new - older, 0))
+                self._suspicions = [(0.0, 0)] * len(self._suspicions)
+                return True
+            else:
+                self._suspicions[index] = identifier.step_size / former, new
         return False
 
     def _answers(self, index: int, best: Scored, needs_evidence: bool) -> Working[bool]:
@@ -132,9 +131,13 @@ class Responses:
             scaled = self._rows[first : first + len(block)]
             scaled[:, :ACTIONS], scaled[:, ACTIONS:] = (
                 block[:, :ACTIONS],
-                (block[:, ACTIONS:] - self._middles) / self._halves,
+                (block[:, ACTIONS:] - self._scales["middle"]) / self._scales["half"],
             )
             states = scaled[:, ACTIONS + actions :]
             states[abs(states) > FARTHEST] = math.nan
             yield PAUSE
         return len(rows)
+
+
+def _is_near(size: float, other: float) -> bool:
+    return other / RATIO < size < other * RATIO

@@ -17,6 +17,7 @@ FIRST_AMPLITUDE = 0.05  # of the range
 AROUND_BASELINE = 0.1  # the most, while a baseline is there to hold the plant
 # In units of 1/ρ.
 SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
+HASTE = 8.0  # far from its target a plant has room, so all this goes faster by so much for a whole range
 SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held
 
 PROBING = np.dtype(
@@ -36,9 +37,10 @@ PROBING = np.dtype(
 
 
 @kernel
-def probe(probing: Record, jumps: Record, actions: int, decay: float, most: float) -> None:
+def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: float, most: float) -> None:
     """A step with no model has passed."""
     probing.probed += decay
+    decay *= 1 + HASTE * distance
     probing.amplitude = min(probing.amplitude * 2 ** (decay / SLOW_DOUBLING), most)
     for action in range(actions if jumps.rate > 0 else 0):
         probing.left[action] -= decay
@@ -48,7 +50,8 @@ def probe(probing: Record, jumps: Record, actions: int, decay: float, most: floa
 
 
 @kernel
-def widen(probing: Record, decay: float) -> None:
+def widen(probing: Record, decay: float, distance: float) -> None:
+    decay *= 1 + HASTE * distance
     probing.amplitude = min(probing.amplitude * 2 ** (decay / QUICK_DOUBLING), 1.0)
 
 
