@@ -14,6 +14,7 @@ from cqctl.formulas import syntax
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Arrays
 from cqctl.learning.problem import Problem
+from cqctl.learning.regulation import has_law
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts
 from cqctl.storage.latch import read_latch
@@ -34,7 +35,9 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
     now = problem_of(config, parameters)
     refuse_conflicts(checkpoint.conditions, conditions_of(config, now), checkpoint.path)
     for name, values in now.actions.items():
-        if set(values) != set(was.actions[name]):
+        # A look-ahead takes a new range as its bounds.
+        adapts = has_law(checkpoint.arrays) and all(it.actuators[name].continuous for it in (was, now))
+        if set(values) != set(was.actions[name]) and not adapts:
             raise ConfigError(
                 f"{action_key(now, name)} is {as_configured(now, name)}, but {checkpoint.path} was learnt "
                 f"with {sorted(was.actions[name])}. "

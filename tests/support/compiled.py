@@ -1,6 +1,7 @@
 """An exported header, compiled strictly and loaded."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 
@@ -48,3 +49,37 @@ class Compiled:
 
     def set(self, parameter, value):
         self.library.cqctl_set(_pointer(self._signals), parameter, ctypes.c_double(value))
+
+
+class CompiledRig:
+    """cqctl_tick of a header, armed. Samples and parameters go by name."""
+
+    SOURCE = """#include "policy.h"
+cqctl_rig rig;
+const size_t rig_bytes = sizeof rig, actions = CQCTL_ACTIONS;
+const float *const action = rig.action;
+"""
+
+    def __init__(self, header, *flags):
+        source, library = header.with_name("rig.c"), header.with_name(f"rig{len(flags)}.so")
+        source.write_text(self.SOURCE)
+        compile_c("-O1", "-shared", "-fPIC", "-DCQCTL_API=", *flags, source, "-o", library, "-lm")
+        self.library = c = ctypes.CDLL(library)
+        self.fields, self._parameters = (
+            re.findall(rf"^    CQCTL_{kind}_(\w+)(?:,| =)", header.read_text(), re.MULTILINE)
+            for kind in ("FIELD", "PARAMETER")
+        )
+        self.rig = ctypes.byref(ctypes.c_char.in_dll(c, "rig"))
+        self.bytes, count = (ctypes.c_size_t.in_dll(c, name).value for name in ("rig_bytes", "actions"))
+        self._action = ctypes.POINTER(ctypes.c_float * count).in_dll(c, "action").contents
+        c.cqctl_init(self.rig)
+        self.status = c.cqctl_arm(self.rig)
+
+    def tick(self, sample):
+        """Returns the actions. None is no sample."""
+        fields = sample and (ctypes.c_double * len(self.fields))(*(sample[name] for name in self.fields))
+        self.status = self.library.cqctl_tick(self.rig, fields)
+        return list(self._action)
+
+    def set(self, name, value):
+        return self.library.cqctl_set(self.rig, self._parameters.index(name), ctypes.c_double(value))

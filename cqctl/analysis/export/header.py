@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from cqctl.analysis.export.law.code import LawCode
 from cqctl.analysis.export.mesh import SortedMesh
 from cqctl.analysis.export.signals import Conditioning
 from cqctl.analysis.export.spelling import comment, enumeration, filled, single, singles
@@ -17,22 +18,41 @@ from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 
 CODES_A_LINE = 16
+FITS_A_LAW = "DBL_MANT_DIG >= 53 && !defined(__AVR__)"
 
 
-def header(config: Config, table: Table, parameters: Mapping[str, float], units: Mapping[str, str]) -> str:
+def header(
+    config: Config,
+    law: LawCode | None,
+    table: Table | None,
+    parameters: Mapping[str, float],
+    units: Mapping[str, str],
+) -> str:
     """`units` is by table, such as "state.angle"."""
-    states, indices = table.vectors()
-    conditioning = Conditioning(config, parameters)
-    vectors = zip(states, table.actions[indices], strict=True)
+    conditioning, want = Conditioning(config, parameters, bool(law)), filled("want.h.in")
+    if law:
+        template = "law/beside_table.h.in" if table else "law/alone.h.in"
+        want = filled(template, table=want, law=law.code(config, conditioning.places), fits=FITS_A_LAW)
     return filled(
         "policy.h.in",
-        facts="\n".join(f"// {comment(fact)}" for fact in _facts(table)),
+        facts="\n".join(f"// {comment(fact)}" for fact in _facts(law, table)),
         guard="".join(f"\n//   {comment(rule)}" for rule in _guard(config)),
         h=repr(config.loop.h),
         hold=config.loop.hold,
-        table_bytes=table.size,
+        table_bytes=table.size if table else 0,
         states=enumeration("CQCTL_STATE_", _state_notes(config, units), "CQCTL_STATES"),
         actions=enumeration("CQCTL_ACTION_", _action_notes(config, units), "CQCTL_ACTIONS"),
+        table=_table(config, table) if table else "",
+        signals=conditioning.code(),
+        tick=tick(config, conditioning.places, want),
+    )
+
+
+def _table(config: Config, table: Table) -> str:
+    states, indices = table.vectors()
+    vectors = zip(states, table.actions[indices], strict=True)
+    return filled(
+        "table.h.in",
         choice_count=len(table.actions),
         vector_count=len(states),
         axes=_rows(_axes(table)),
@@ -45,9 +65,6 @@ def header(config: Config, table: Table, parameters: Mapping[str, float], units:
         shift=SHIFT,
         origin=hex(ORIGIN),
         vectors=_rows(f"{{{singles(state)}, {singles(action)}}}" for state, action in vectors),
-        signals=conditioning.code(),
-        want=filled("want.h.in"),
-        tick=tick(config, conditioning.places),
     )
 
 
@@ -69,12 +86,20 @@ def _mesh(mesh: SortedMesh) -> str:
     return filled("mesh.h.in", count=len(mesh.keys), keys=_numbers(mesh.keys), levels=mesh.levels)
 
 
-def _facts(table: Table) -> Iterator[str]:
-    problem = table.problem
-    yield f"Tick: h = {problem.h:g} s. Decide every {problem.hold} tick(s), and hold the action between."
-    yield f"Table: {table.grid} x {len(table.actions)} choices, {table.size} bytes."
-    yield f"It chooses as the learnt policy does at {table.agreement:.2%} of random states."
-    yield f"Learnt for: {aim(problem)}"
+def _facts(law: LawCode | None, table: Table | None) -> Iterator[str]:
+    if law:
+        yield f"Tick: h = {law.problem.h:g} s. cqctl_tick looks ahead every {law.step} tick(s)."
+        yield f"Look-ahead: {law.size} bytes of tables. Its cost follows the parameters: {law.problem.cost}"
+    if law and table:
+        yield "cqctl_policy is ANOTHER policy: the table, which has no memory and follows no parameter."
+    if table:
+        problem, source = table.problem, "Q" if law else "policy"
+        pace = f"Decide every {problem.hold} tick(s), and hold the action between."
+        yield pace if law else f"Tick: h = {problem.h:g} s. {pace}"
+        yield f"Table: {table.grid} x {len(table.actions)} choices, {table.size} bytes."
+        yield f"It chooses as the learnt {source} does at {table.agreement:.2%} of random states."
+        yield f"Learnt for: {aim(problem)}"
+        yield "cqctl_selftest() returns 0 if this build's table gives the test vectors' actions."
 
 
 def _guard(config: Config) -> Iterator[str]:

@@ -28,6 +28,8 @@ def profile_parts(config: Config, places: Mapping[str, int]) -> dict[str, str]:
             early=EARLY,
         ),
         "clocks": "\n    cqctl_clock clocks[CQCTL_PROFILES]; // their `time` may be read",
+        "scene_clocks": "\n    const cqctl_clock *clocks;",
+        "with_clocks": ", rig->clocks",
         "run_clocks": "cqctl_run_clocks(rig->clocks, &rig->signals, rig->status == CQCTL_RUNNING)",
         "hold_back": "".join(
             f"    if (field) rig->clocks[CQCTL_PROFILE_{name}].held_back = now.value[{place}] != 0;\n"

@@ -28,8 +28,8 @@ def table_parameters(config: Config) -> list[str]:
 
 
 class Conditioning:
-    def __init__(self, config: Config, parameters: Mapping[str, float]) -> None:
-        self._config, self._names = config, Names(config)
+    def __init__(self, config: Config, parameters: Mapping[str, float], has_law: bool) -> None:
+        self._config, self._names, self._has_law = config, Names(config), has_law
         names, self._expressions = self._names, guard_expressions(config)
         self._state_signals = names.ancestry(config.state)
         read = [name for text in self._expressions.values() for name in names.signals_in(text)]
@@ -88,7 +88,7 @@ class Conditioning:
             signal_count=len(self._signals),
             state_signal_count=len(self._state_signals),
             value_count=len(self.places),
-            formulas=filled("formulas.h.in") if self._texts else "",
+            formulas=filled("formulas.h.in") if self._texts or self._has_law else "",
             longest_gap=int(min(timing(config).blind / config.loop.h + 1 + 1e-9, 2**31)),
             warm_up=max(self._orders.values()),
             body="\n".join(line and f"    {line}" for line in lines),
@@ -100,7 +100,8 @@ class Conditioning:
     def _note(self, name: str) -> str:
         parameter, value = self._config.parameters[name], self._parameters[name]
         source = "from its field" if parameter.field else "from its profile" if parameter.profile else ""
-        fixed = f"; the table stays that for {value:g}" if name in self._in_table else ""
+        is_fixed = name in self._in_table and not self._has_law
+        fixed = f"; the table stays that for {value:g}" if is_fixed else ""
         return (source or f"at first {value:g}") + fixed
 
     def _refusals(self) -> Iterator[str]:

@@ -20,8 +20,8 @@ PID_MEMORY = """
     } pid;"""
 
 
-def tick(config: Config, places: Mapping[str, int]) -> str:
-    """`places` says where each signal and expression is in the C frame."""
+def tick(config: Config, places: Mapping[str, int], want: str) -> str:
+    """`places` says where each signal and expression is in the C frame. `want` is the policy's C."""
     h, times = config.loop.h, timing(config)
 
     def value(key: str) -> str:
@@ -32,6 +32,7 @@ def tick(config: Config, places: Mapping[str, int]) -> str:
     stuck = [(name, signal.stuck_after) for name, signal in config.signal.items() if signal.stuck_after]
     return filled(
         "tick.h.in",
+        want=want,
         actuators="\n".join(_actuators(config)),
         pid_memory=PID_MEMORY if is_pid else "",
         baseline=law,
