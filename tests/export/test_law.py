@@ -144,7 +144,7 @@ def test_it_acts_as_the_daemon_does(tmp_path, name):
     """If this fails after a change in cqctl.learning, make the same change in analysis/export/law."""
     ours = compared(knowing_a_law(tmp_path, RIGS[name]))
     assert ours[-50:, -1].mean() == pytest.approx(55, abs=3)
-    compile_c("-fsyntax-only", "-xc++", tmp_path / "rig.c", compiler=("c++", "-std=c++11"))
+    compile_c("-fsyntax-only", "-xc++", tmp_path / "rig.c", compiler=("c++", "-std=c++20"))
 
 
 def test_it_is_for_todays_cost_and_range(tmp_path):
