@@ -3,22 +3,27 @@
 import logging
 import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cqctl.analysis.learnt import supersede
+from cqctl.analysis.learnt import acting, lacks_q, supersede
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config, validate
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
+from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.policy import greedy
+from cqctl.learning.regulation import Regulation
 from cqctl.learning.stored import open_policy
+from cqctl.stepping import FrozenAgent, FrozenRun, LearningRun
 from cqctl.storage.checkpoint import NEWEST, load_checkpoint
-from cqctl.storage.conditions import conditions_of
+from cqctl.storage.conditions import Conditions, conditions_of
 from cqctl.storage.resume import policy_of, resume
 from cqctl.storage.state_dir import owning
 
@@ -26,22 +31,56 @@ log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
 NUMBERS = (float, int, np.floating, np.integer)
+NO_Q = "{} needs a policy with no memory, and an action with a range has the look-ahead. Use `step`."
+ONLY_Q = "{} answers from Q, but on the rig the look-ahead acts, which has a memory. `step` does as it does."
 
 
 class Policy:
-    """The greedy policy. A state maps each state's name to a number, or to arrays that broadcast together.
+    """A frozen policy. A state maps each state's name to a number, or except in `step` to arrays.
 
     One Policy serves one thread at a time.
     """
 
-    def __init__(self, policy: greedy.Policy) -> None:
+    def __init__(
+        self, policy: greedy.Policy, conditions: Conditions | None = None, stored: Arrays | None = None
+    ) -> None:
+        self._conditions = conditions or Conditions(problem=policy.problem, driver="", signals={})
+        self.acting = acting(stored or {})
+        self._stored = None if self.acting == "grid" else stored
+        self._is_q_second = self._stored is not None  # and the caller has not been told
+        self._run: FrozenRun | None = None
         self.problem, self.q, self._policy = policy.problem, policy.q, policy
         self._names = list(enumerate(axis.name for axis in policy.problem.axes))
         self._state: Any = policy.state.data
         self._answers = {action: self._named(action) for action in policy.problem.choices}
 
+    def step(
+        self, state: Mapping[str, float] | None, applied: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """One tick of mode frozen. `state` may hold parameters too, and is None for a missing sample.
+
+        `applied` is what was in force since the last step, if that was not its answer.
+        """
+        if self._run is None:
+            if self.acting == "probing":
+                log.warning("No model of the plant was found yet, so the policy gives the safe action.")
+            regulation = Regulation.frozen(self.problem, self._stored) if self._stored else None
+            self._run = FrozenRun(self._conditions, FrozenAgent(self._policy, regulation))
+        return self._run.step(state, applied)
+
+    def reset(self) -> None:
+        """The next step is the first: the safe action is in force, and the profiles begin."""
+        self._run = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why `step` gives only the safe action, as after too many missing samples."""
+        return self._run.mode_state.fault if self._run else None
+
     def act(self, state: Mapping[str, ArrayLike]) -> dict[str, Any]:
-        """The value of each action."""
+        """The value of each action under Q."""
+        if self._is_q_second:
+            self._object("act")
         if self._take_one(state):
             action = self._policy.act_once()
             return (self._answers.get(action) or self._named(action)).copy()
@@ -49,6 +88,8 @@ class Policy:
 
     def value(self, state: Mapping[str, ArrayLike]) -> Any:
         """V: the discounted cost to go."""
+        if self._is_q_second:
+            self._object("value")
         if self._take_one(state):
             return self._policy.value_once()
         return self._policy.value(self._stack(state))[()]
@@ -58,6 +99,12 @@ class Policy:
         if (errors := self._policy.error(self._stack(state))) is None:
             raise CqctlError("errors are estimated only while learning.refine is on.")
         return errors[()]
+
+    def _object(self, call: str) -> None:
+        if lacks_q(self.problem, self._stored or {}):
+            raise CqctlError(NO_Q.format(f"`{call}`"))
+        self._is_q_second = False
+        warnings.warn(ONLY_Q.format(f"`{call}`"), stacklevel=3)
 
     def _named(self, action: Iterable[Any]) -> dict[str, Any]:
         return dict(zip(self.problem.actions, action, strict=True))
@@ -91,11 +138,11 @@ def load(state_dir: Location) -> Policy:
         raise CqctlError(
             f"{state_dir} holds no checkpoint. A rig's state directory is NAME.state beside NAME.toml."
         )
-    return Policy(policy_of(checkpoint))
+    return Policy(policy_of(checkpoint), checkpoint.conditions, checkpoint.arrays)
 
 
 class Learner(Agent):
-    """The learner alone: no guard, no clock and no driver.
+    """The learner alone: no limits, no clock and no driver.
 
     `begin(state)` and `step(state, cost, end)` return an index into `actions`. See docs/python.md.
     """
@@ -113,16 +160,62 @@ class Learner(Agent):
             with owning(self._state_dir):
                 resume(self._state_dir, self, conditions_of(self._config, self.problem))
                 self._last_seen = _stamp(self._state_dir)
+        self._ungiven = [name for name, parameter in self._config.parameters.items() if parameter.field]
+        self._credit, self._has_warned = 0, False
+        self._run: LearningRun | None = None
+        if self.regulation or self.problem.profiles:
+            self._rows = {choice: index for index, choice in enumerate(self.problem.choices)}
+            actuators = self._config.action.values()
+            if any(it.values is None or it.slew or it.safe not in it.values for it in actuators):
+                self.actions = np.vstack([self.actions, self.actions[0]])
+            self._run = LearningRun(self._config, self)
+            # Only here, so that Q alone pays nothing for them.
+            self.step, self.choose = self._step_in_run, self._choose_by_q  # type: ignore[method-assign]
+
+    def begin(self, state: Floats) -> int:
+        if self._run:
+            self._run.restart()
+        self._require_fields()
+        return super().begin(state)
+
+    def _step_in_run(self, state: Floats, cost: float, end: int = 0) -> int:
+        """An action that is not listed goes into the last row."""
+        assert self._run
+        self._require_fields()
+        action = self._run.step(state, cost, end)
+        if (index := self._rows.get(action)) is None:
+            self.actions[index := len(self._rows)] = action
+        return index
+
+    def _choose_by_q(self, state: Floats, explore: bool) -> tuple[float, ...]:
+        if self.regulation and not self.regulation.needs_q():
+            raise CqctlError(NO_Q.format("`choose`"))
+        if self.acting != "grid" and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(ONLY_Q.format("`choose`"), stacklevel=2)
+        return super().choose(state, explore)
+
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        super().set_parameters(parameters)
+        self._ungiven = [name for name in self._ungiven if name not in parameters]
+
+    def _require_fields(self) -> None:
+        if self._ungiven:
+            raise ValueError(f"{self._ungiven[0]} comes from a field on the rig. Give it with set_parameters")
 
     def think(self) -> None:
         """Plan as much as the daemon does in one decision on the plant's clock."""
-        work = self.backups * self.problem.hold
-        while work > 0 and (done := self.plan()):
-            work -= done
+        self._credit = min(self._credit, 0) + self.backups * self.problem.hold
+        while self._credit > 0 and (done := self.plan()):
+            self._credit -= done
 
     def policy(self) -> Policy:
         """A frozen copy of what is learnt so far."""
-        return Policy(open_policy(self.problem, self.stored()))
+        conditions, stored = self._conditions(), self.stored()
+        return Policy(open_policy(conditions.problem, stored), conditions, stored)
+
+    def _conditions(self) -> Conditions:
+        return conditions_of(self._config, replace(self.problem, parameters=self.parameters))
 
     def save(self) -> None:
         """Write a checkpoint to the state directory, for `cqctl run`, `cqctl.load` or another Learner."""
@@ -130,7 +223,7 @@ class Learner(Agent):
             raise CqctlError("give the Learner a state_dir to save in.")
         with owning(folder):
             other = load_checkpoint(folder) if _stamp(folder) != self._last_seen else None
-            if kept := supersede(folder, other, conditions_of(self._config, self.problem), self.stored()):
+            if kept := supersede(folder, other, self._conditions(), self.stored()):
                 log.warning("Something else has saved in %s meanwhile. That is kept as %s.", folder, kept)
             self._last_seen = _stamp(folder)
 

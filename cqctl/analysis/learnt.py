@@ -11,10 +11,12 @@ from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
+from cqctl.learning import scope
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Arrays
 from cqctl.learning.problem import Problem
 from cqctl.learning.regulation import has_law
+from cqctl.learning.regulator import Stage
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from cqctl.storage.conditions import Conditions, conditions_of, refuse_conflicts
 from cqctl.storage.latch import read_latch
@@ -46,6 +48,16 @@ def learnt(config: Config, folder: Path) -> tuple[Checkpoint, dict[str, float]]:
     return checkpoint, parameters
 
 
+def acting(stored: Arrays) -> str:
+    """Who acts under a checkpoint, as `status` names it."""
+    return Stage(int(stored.get("stage", Stage.GRID))).name.lower()
+
+
+def lacks_q(problem: Problem, stored: Arrays) -> bool:
+    """With a range, Q is planned only while it acts."""
+    return scope.has_range(problem) and acting(stored) != "grid"
+
+
 def restored(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent:
     agent = make_agent(config, parameters)
     restore(checkpoint, agent, conditions_of(config, agent.problem))
@@ -55,11 +67,15 @@ def restored(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, fl
 def replanned(config: Config, checkpoint: Checkpoint, parameters: Mapping[str, float]) -> Agent | None:
     """What mode frozen would come to, if the checkpoint's Q is for another objective and it has a model."""
     was, now = aim(checkpoint.conditions.problem), aim(problem_of(config, parameters))
-    if was == now and not checkpoint.conditions.is_unplanned:
+    is_blank = lacks_q(checkpoint.conditions.problem, checkpoint.arrays)
+    if was == now and not checkpoint.conditions.is_unplanned and not is_blank:
+        return None
+    agent = restored(config, checkpoint, parameters)
+    if agent.regulation and not agent.regulation.needs_q():  # the look-ahead takes any setpoint as it comes
         return None
     if config.learning.planning:
         log.info("Planning on the learnt model for %s.", now)
-        if (agent := restored(config, checkpoint, parameters)).converge() is not None:
+        if agent.converge() is not None:
             return agent
     log.warning("The policy was learnt for another objective, and there is no model to plan on: %s.", was)
     return None

@@ -55,6 +55,11 @@ class Guard:
             channel.applied = channel.safe
         return self.safe
 
+    def follow(self, applied: tuple[float, ...]) -> None:
+        """This was in force in place of what was admitted, so the slew goes on from it."""
+        for channel, value in zip(self._channels, applied, strict=True):
+            channel.applied = min(max(value, min(channel.low, channel.safe)), max(channel.high, channel.safe))
+
     def release(self) -> None:
         """Let the next switch through at once: a recovery cannot wait for the dwell."""
         for channel in self._channels:

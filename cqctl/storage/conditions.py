@@ -21,13 +21,20 @@ class Conditions(BaseModel):
     driver: str  # its kind
     signals: dict[str, dict[str, Any]]  # how the states were made from the plant's fields
     is_unplanned: bool = False  # Q may still be that of an earlier cost or setpoint
+    parameters: dict[str, dict[str, Any]] = {}  # each one's field, range and hold_back, where it has them
 
 
 def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) -> Conditions:
     names = Names(config)
     signals = meanings(names, names.ancestry(config.state))
     driver = str(config.driver.get("kind", ""))
-    return Conditions(problem=problem, driver=driver, signals=signals, is_unplanned=is_unplanned)
+    parameters = {
+        name: parameter.model_dump(include={"field", "range", "hold_back"}, exclude_none=True)
+        for name, parameter in config.parameters.items()
+    }
+    return Conditions(
+        problem=problem, driver=driver, signals=signals, is_unplanned=is_unplanned, parameters=parameters
+    )
 
 
 def is_same_config(before: Problem, now: Problem) -> bool:
