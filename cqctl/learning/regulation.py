@@ -137,7 +137,12 @@ class Regulation:
             self._stage[0] = PROBING if self._has_range else GRID
             self.designer.conclude()
             return
-        self.designer.reopen(is_tuned=_aim(before) == _aim(after))
+        # The law is the same for whoever opens it. A field's value is a mere stand-in until the first sample.
+        parameters, now = self.regulator.course.parameters, self.regulator.course.parameters.copy()
+        if is_tuned := _aim(before) == _aim(after):
+            parameters[:] = [before.parameters.get(*item) for item in after.parameters.items()]
+        self.designer.reopen(is_tuned)
+        parameters[:] = now
 
 
 def _scales(problem: Problem) -> object:
