@@ -22,7 +22,8 @@ def measure(name: str) -> str:
         driver.read(0.0)
         driver.write(plant.safe)
 
-    low, high = np.transpose([state.range for state in config.state.values()])
+    ranges = {**plant.starts, **{name: state.range for name, state in config.state.items()}}
+    low, high = np.transpose(list(ranges.values()))
     states = np.random.default_rng(0).uniform(low, high, (STATES, 1, len(low)))
     (span,) = (action.span for action in config.action.values())
     actions = np.linspace(*span, ACTIONS)[:, None]

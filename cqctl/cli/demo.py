@@ -66,12 +66,27 @@ def demo(preset: str, steps: int | None, seed: int, output: Path | None, port: i
         learnt = load(folder)
         write_report(config, Path(folder), preset, output)
     unlearnt = Policy(open_policy(learnt.problem, {"q": np.zeros_like(learnt.q)}))
-    before, after = (scores.score(PLANTS[preset], policy.act, h) for policy in (unlearnt, learnt))
+    before, after = (_score(preset, policy, h) for policy in (unlearnt, learnt))
     label, seconds = scores.TRIALS[preset].label, status["ticks"] * h
     rows = {"  before learning": f"{before:.4g}", f"  after {seconds:g} s of plant time": f"{after:.4g}"}
     result = {"preset": preset, "measure": label, "before": before, "after": after, "plant_time": seconds}
     text = f"{label[0].upper()}{label[1:]}:\n{table(rows)}\nSee how it learnt: {output.absolute().as_uri()}"
     show(status | result | {"report": str(output.absolute())}, text)
+
+
+def _score(preset: str, policy: Policy, h: float) -> float:
+    if policy.acting == "grid":
+        return scores.score(PLANTS[preset], policy.act, h)
+
+    def step(fields: scores.Fields) -> dict[str, list[float]]:
+        action = policy.step({name: column[0] for name, column in fields.items()})
+        return {name: [value] for name, value in action.items()}
+
+    each = []
+    for start in scores.TRIALS[preset].starts:  # it has a memory, so one at a time
+        policy.reset()
+        each.append(scores.score(PLANTS[preset], step, h, start[None]))
+    return float(np.mean(each))
 
 
 def _writable_folder() -> Path:

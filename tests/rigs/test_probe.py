@@ -17,11 +17,19 @@ from tests.support.tables import merged
 
 ENCODER = {"resolution": {"angle": 0.00153398}}
 DERIVED = {"signal": {"speed": {"derivative_of": "angle"}}}
+HEATER = {
+    "loop": {"h": 2},
+    "driver": {"kind": "sim", "plant": "heater"},
+    "state": {"temperature": {"range": [20, 70]}, "element": {"range": [20, 80]}},
+    "action": {"power": {"values": [0, 25, 50, 75, 100], "safe": 0}},
+    "objective": {"rho": 0.01, "cost": "abs(temperature - 50)"},
+    "limits": {"trip": "temperature > 85"},
+}
 
 
 def pulse(plant, imperfections=None, spoil=lambda driver: None, seed=0, **changes):
     changes |= {"loop": {"clock": "plant", "seed": seed}, "driver": {"imperfections": imperfections or {}}}
-    config = validate(merged(read_tables(preset(plant)), changes))
+    config = validate(merged(HEATER if plant == "heater" else read_tables(preset(plant)), changes))
     driver = make_driver(config)
     spoil(driver)
     return send_pulses(config, driver, 10 * config.loop.h)
