@@ -47,7 +47,7 @@ class FrozenAgent:
         for name in self.aim:
             if (now := self._parameters[self._places[name]]) != self.problem.parameters[name]:
                 raise CqctlError(
-                    f"this policy is a table that was planned for {name} = {self.problem.parameters[name]:g}, "
+                    f"this policy is a table, planned for {name} = {self.problem.parameters[name]:g}, "
                     f"not {now:g}. `cqctl run` and cqctl.Learner plan anew when a parameter changes."
                 )
         self._policy.state[:] = state

@@ -10,9 +10,7 @@ import pytest
 import cqctl
 from cqctl.errors import CqctlError
 from cqctl.storage.recording import recordings
-from cqctl_sim.settings import Setup
-from cqctl_sim.simulation import simulate
-from tests.support.flow import LISTED, PI, flow
+from tests.support.flow import LISTED, PI, closed_loop, flow
 from tests.support.process import Rig
 from tests.support.tables import tables, toml
 
@@ -34,17 +32,6 @@ def run(folder, config, *arguments):
 @pytest.fixture(scope="module")
 def learnt(tmp_path_factory):
     return run(tmp_path_factory.mktemp("flow"), flow(), "--steps", 480).state
-
-
-def closed_loop(act, ticks, seed=0):
-    """The true flows under `act(tick, measured flow)`."""
-    plant = simulate(Setup(plant="flow", imperfections={"noise": {"flow": 0.15}}), seed)
-    flows = []
-    for tick in range(ticks):
-        plant.apply({"valve": act(tick, plant.sample()["flow"])})
-        plant.advance(0.25)
-        flows.append(plant.truth()["flow"])
-    return np.array(flows)
 
 
 @pytest.mark.parametrize(

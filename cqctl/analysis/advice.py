@@ -61,14 +61,16 @@ class _Motion:
         return np.asarray(np.percentile(abs(moves), PERCENTILE, axis=0) * seconds / (lag * self._h))
 
 
-def advise(problem: Problem, nodes: Sequence[int], planning: bool, state_dir: Path) -> Advice | None:
-    """None until the rig has been recorded moving."""
+def advise(
+    problem: Problem, nodes: Sequence[int], planning: bool, state_dir: Path, has_grid: bool = True
+) -> Advice | None:
+    """None until the rig has been recorded moving. `has_grid` is false where the look-ahead acts."""
     for run in recordings(state_dir)[: -1 - RUNS : -1]:
         with contextlib.suppress(CqctlError, OSError):  # a damaged recording does not make the config wrong
             if len(records := _driven(run, problem)) >= FEWEST:
                 motion = _Motion(problem, records, run.config.loop.h)
                 if len(motion.states) >= FEWEST and motion.within(LONGEST_DISCOUNT / problem.rho).any():
-                    return _advice(problem, nodes, planning, motion)
+                    return _advice(problem, nodes, planning, motion, has_grid)
     return None
 
 
@@ -81,7 +83,9 @@ def _driven(run: Recording, problem: Problem) -> NDArray[Any]:
     return records[switches[0] : switches[-1] + 2] if len(switches) else records[:0]
 
 
-def _advice(problem: Problem, nodes: Sequence[int], planning: bool, motion: _Motion) -> Advice:
+def _advice(
+    problem: Problem, nodes: Sequence[int], planning: bool, motion: _Motion, has_grid: bool
+) -> Advice:
     names, h = [axis.name for axis in problem.axes], problem.h
     cells = np.array(nodes) - [not axis.periodic for axis in problem.axes]
     moved, hold = motion.within(h * problem.hold), 1
@@ -115,18 +119,22 @@ def _advice(problem: Problem, nodes: Sequence[int], planning: bool, motion: _Mot
         1 if planning else hold,
         shorter,
         dict(zip(names, nodes if planning else suited.tolist(), strict=True)),
-        [*notes, *_on_each_axis(problem, cells, motion.states)],
+        [*notes, *_on_each_axis(problem, cells, motion.states, has_grid)],
     )
 
 
-def _on_each_axis(problem: Problem, cells: NDArray[Any], states: Floats) -> Iterator[str]:
+def _on_each_axis(problem: Problem, cells: NDArray[Any], states: Floats, has_grid: bool) -> Iterator[str]:
     for axis, count, seen in zip(problem.axes, cells, states.T, strict=True):
         key, span, (low, high) = f"state.{axis.name}", axis.high - axis.low, np.percentile(seen, [0.1, 99.9])
         outside, levels = ((seen < axis.low) | (seen > axis.high)).mean(), np.unique(seen)
         extent = f"it went from {low:.3g} to {high:.3g}"
         if outside > OUTSIDE:
             yield f"{axis.name} was outside {key}.range in {outside:.0%} of the ticks: {extent}."
-        elif high - low < UNUSED * span and not axis.periodic:
+        elif has_grid and high - low < UNUSED * span and not axis.periodic:
             yield f"{axis.name} used {(high - low) / span:.0%} of {key}.range, so nodes lie idle: {extent}."
-        if 2 < len(levels) < len(seen) / 4 and (step := np.diff(levels).min()) > 2 * span / count:
+        if (
+            has_grid
+            and 2 < len(levels) < len(seen) / 4
+            and (step := np.diff(levels).min()) > 2 * span / count
+        ):
             yield f"{axis.name} comes in steps of {step:.3g}, so {key}.nodes = {span / step + 1:.0f} will do."

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from cqctl.analysis.advice import Advice, advise
+from cqctl.cli.describe import ACTING
 from cqctl.cli.options import rig_options, show, table
 from cqctl.config.advice import warnings_for
 from cqctl.config.drivers import make_driver
@@ -14,10 +15,10 @@ from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config, Parameter
-from cqctl.learning import sizing
+from cqctl.learning import scope, sizing
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.sizing import extent
-from cqctl.storage.checkpoint import load_checkpoint
+from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 
 log = logging.getLogger(__name__)
@@ -37,8 +38,10 @@ def check(path: Path, state_dir: Path) -> None:
     memory, warnings = sizing.memory(problem, method), list(warnings_for(config, driver.simulated))
     for warning in warnings:
         log.warning("%s: warning: %s", path, warning)
-    advice = advise(problem, nodes, method.planning, state_dir)
+    acting = _acting(problem, method, checkpoint)
+    advice, has_grid = advise(problem, nodes, method.planning, state_dir, acting == "grid"), acting == "grid"
     result = {
+        "acting": acting,
         "nodes": dict(zip(config.state, nodes, strict=True)),
         "actions": actions,
         "values": math.prod(nodes) * actions,
@@ -52,26 +55,45 @@ def check(path: Path, state_dir: Path) -> None:
         "tick": f"{problem.h:g} s on the {config.loop.clock} clock",
         "decision": f"every {problem.hold} ticks" if problem.hold > 1 else None,
         "horizon": f"{1 / problem.rho:.3g} s",
-        "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True)),
+        "policy": _policy(acting, scope.may_look_ahead(problem, method)),
+        "grid": " x ".join(f"{count} ({name})" for name, count in zip(config.state, nodes, strict=True))
+        * has_grid,
         "refinement": _refinement(problem, nodes, method),
-        "actions": _actions(config, actions),
+        "actions": _actions(config, actions, has_grid),
         "parameters": "; ".join(_parameter(*item) for item in config.parameters.items()),
         "size": f"{result['values']:,} values of Q; {memory / 2**20:,.1f} MiB with all that is learnt",
         "fields read": ", ".join(Names(config).fields),
         "cost": problem.cost or "learnt from the samples",
         "checkpoint": result["checkpoint"],
-        "motion": advice and _motion(advice),
+        "motion": _motion(advice) if advice and has_grid else None,
     }
     show(result, "\n".join([f"{path} is valid.", table(rows), *(advice.notes if advice else [])]))
 
 
-def _actions(config: Config, count: int) -> str:
+def _acting(problem: Problem, method: Method, checkpoint: Checkpoint | None) -> str:
+    """As the next run will begin. It goes by the stage's number, since its enum would load Numba."""
+    if not scope.may_look_ahead(problem, method):
+        return "grid"
+    stored = checkpoint.arrays if checkpoint else {}
+    acting = ("probing", "look_ahead", "grid")[int(stored.get("stage", 2 if stored.get("plans") else 0))]
+    return "grid" if acting == "probing" and not scope.has_range(problem) else acting
+
+
+def _policy(acting: str, may_look_ahead: bool) -> str:
+    if acting == "probing":
+        return f"{ACTING['look_ahead']}, once gentle probing has found a model"
+    return ACTING[acting] + ", until a model for the look-ahead is found" * (
+        acting == "grid" and may_look_ahead
+    )
+
+
+def _actions(config: Config, count: int, has_grid: bool) -> str:
     ranges = [
         f"{name} is any value from {action.range[0]:g} to {action.range[1]:g}"
         for name, action in config.action.items()
         if action.range
     ]
-    return "; ".join([f"{count} in Q", *ranges]) if ranges else str(count)
+    return "; ".join([f"{count} in Q"] * has_grid + ranges) if ranges else str(count)
 
 
 def _parameter(name: str, parameter: Parameter) -> str:

@@ -8,6 +8,12 @@ from cqctl.cli.options import table
 
 Status = Mapping[str, Any]
 
+ACTING = {
+    "look_ahead": "the look-ahead",
+    "probing": "none yet: mode learn probes the plant, and frozen gives the safe action",
+    "grid": "Q on the grid",
+}
+
 
 def describe(status: Status) -> str:
     learning, realtime = status["learning"], status["realtime"]
@@ -19,8 +25,7 @@ def describe(status: Status) -> str:
             "dropped": _counts(status["dropped"]) or "none",
             "updates": f"{status['updates']:,}",
             "recent cost": _number(learning["recent_cost"], ".4g"),
-            "model error": _number(learning["model_error"], ".3g"),
-            "coverage": _number(learning["coverage"], ".0%"),
+            **policy(learning),
             "outside grid": f"{learning['outside_s']:g} s",
             "episodes": _episodes(status),
             "switches": f"{status['switches']:,}",
@@ -35,6 +40,18 @@ def describe(status: Status) -> str:
             "page": status["web"],
         }
     )
+
+
+def policy(learning: Status) -> dict[str, str | None]:
+    """Who acts, and the figures of that one's model."""
+    acting = learning.get("acting", "grid")  # a daemon from before an upgrade does not say
+    if acting != "grid":
+        return {"policy": ACTING[acting], "uncertainty": _number(learning["uncertainty"], ".1%")}
+    return {
+        "policy": ACTING[acting],
+        "model error": _number(learning["model_error"], ".3g"),
+        "coverage": _number(learning["coverage"], ".0%"),
+    }
 
 
 def mode(status: Status) -> str:

@@ -16,11 +16,13 @@ from cqctl.analysis.evaluate.trial_runner import score_type, simulate_trials
 from cqctl.analysis.evaluate.trials import Schedule, in_pairs, operating_points, trial_ticks, under_sets
 from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs
+from cqctl.cli.describe import ACTING
 from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.config.drivers import make_driver
 from cqctl.config.problem import refuse_unless_it_fits
 from cqctl.config.reader import read_config
+from cqctl.errors import CqctlError
 from cqctl.runtime.shared import SharedMemory
 
 log = logging.getLogger(__name__)
@@ -85,6 +87,12 @@ def evaluate(
     refuse_unless_it_fits(config, str(path))
     driver = make_driver(config, path.resolve().parent)
     checkpoint, parameters = learnt(config, state_dir)
+    agent = restored(config, checkpoint, parameters)
+    if agent.acting == "probing":
+        raise CqctlError(
+            f"{state_dir} holds no policy yet: no model of the plant was found. "
+            "Let `cqctl run` learn for longer."
+        )
     points = operating_points(config, checkpoint, parameters, sets)
     repeats = trials or math.ceil((SIMULATED_PAIRS if driver.simulated else RIG_PAIRS) / len(points))
     pairs = repeats * len(points)
@@ -101,14 +109,14 @@ def evaluate(
     fault = None
     if driver.simulated:
         with progress(look):
-            simulate_trials(config, restored(config, checkpoint, parameters), driver, schedule, scores)
+            simulate_trials(config, agent, driver, schedule, scores)
     else:
         log.info("Trials of %g s on the rig, %d for each side. `cqctl stop` ends them.", seconds, pairs)
         companions = [lambda _: logs.in_background(), lambda _: progress(look)]
         fault = run_on_rig(config, path, driver, state_dir, schedule, scores, arm, companions)["fault"]
     is_complete = bool(scores["ticks"].all())
     result = {"simulated": driver.simulated, "duration": seconds, "complete": is_complete, "fault": fault}
-    result |= summarise(config, schedule.trials, scores)
+    result |= {"acting": agent.acting} | summarise(config, schedule.trials, scores)
     show(result, _describe(result))
     if fault or not is_complete:
         sys.exit(FAULT_EXIT if fault else 1)
@@ -120,7 +128,9 @@ def _describe(result: Mapping[str, Any]) -> str:
     place = "in simulation" if result["simulated"] else "on the rig"
     ending = "" if result["complete"] else f", then ended early by {result['fault'] or 'a stop'}"
     heading = f"Trials of up to {result['duration']:g} s {place}, {result['pairs']} for each side{ending}."
-    return "\n".join([logs.printable(heading), table(rows), _verdict(result)])
+    return "\n".join(
+        [logs.printable(heading), f"The policy is {ACTING[result['acting']]}.", table(rows), _verdict(result)]
+    )
 
 
 def _figures(side: Mapping[str, Any]) -> dict[str, str]:

@@ -13,10 +13,11 @@ from cqctl.analysis.solve.solver import Solver
 from cqctl.cli.options import rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.config.drivers import resolve
-from cqctl.config.problem import refuse_unless_it_fits
+from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
+from cqctl.learning import scope
 from cqctl.storage.state_dir import owning
 from cqctl_sim.settings import Imperfections, Setup
 
@@ -73,6 +74,10 @@ def solve(
             f'{path}: --bounds and trajectories need a regular grid, not learning.refine = "local".'
         )
     refuse_unless_it_fits(config, str(path))
+    if scope.has_range(problem := problem_of(config)) and scope.may_look_ahead(problem, method_of(config)):
+        log.warning(
+            "Q chooses among a few values of each range. A run in mode learn may go on to the look-ahead."
+        )
     began, plant, starts = time.perf_counter(), None, {}
     if source == "plant":
         setup = _ideal_setup(config)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cqctl.analysis.train.training import Training
+from cqctl.cli.describe import ACTING
 from cqctl.cli.logs import printable
 from cqctl.cli.options import rig_options, show, table
 from cqctl.cli.progress import progress
@@ -65,17 +66,20 @@ def _describe(report: Mapping[str, Any]) -> str:
     if report["coverage"] is not None:
         coverage += f"; the model is sure of {report['coverage']:.0%}"
     read, used = report["rows"], report["used"]
+    has_grid = report["acting"] == "grid"
     rows = {
         "rows": f"{read:,} read, {used:,} used, {read - used:,} dropped",
         "transitions": f"{report['transitions']:,}",
         "gaps": f"{report['pieces'] - 1:,}",
-        "coverage": coverage,
+        "policy": ACTING[report["acting"]],
+        "coverage": coverage if has_grid else None,
+        "uncertainty": None if has_grid else f"{report['uncertainty']:.1%} of the step response",
     }
     for name, (least, most) in report["ranges"].items():
         text = f"{least:.4g} to {most:.4g}"
         if share := report["outside"][name]:
             text += f", {share:.1%} outside the config's range"
-        if tried := report["tried"].get(name):
+        if has_grid and (tried := report["tried"].get(name)):
             text += f"; ticks nearest to {', '.join(f'{value}: {count:,}' for value, count in tried.items())}"
         rows[f"  {name}"] = text
     return table(rows)

@@ -5,8 +5,10 @@ import string
 from collections.abc import Iterator
 
 from cqctl.config.names import Names, expressions
+from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.formulas import syntax
+from cqctl.learning import scope
 
 ALIKE = 0.8  # difflib's ratio, from which a name looks like a slip for another
 
@@ -19,8 +21,9 @@ def warnings_for(config: Config, simulated: bool) -> Iterator[str]:
         yield "objective.rho is so high that the policy looks less than one decision ahead. It is in 1/s."
     if config.limits.blind_time is not None and config.limits.blind_time <= h:
         yield "limits.blind_time is no longer than h, so a single bad sample is a fault."
+    looks_ahead = scope.may_look_ahead(problem_of(config), method_of(config))
     for name, action in config.action.items():
-        if action.delay > 20 * h:
+        if action.delay > (1 / config.objective.rho if looks_ahead else 20 * h):
             yield f"action.{name}.delay is {action.delay / h:.0f} ticks. It is in seconds."
         if action.values and len(action.values) == 1 and len(config.action) == 1:
             yield f"action.{name}.values has one value, so there is nothing to choose."

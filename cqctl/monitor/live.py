@@ -19,6 +19,7 @@ from cqctl.monitor.history import History, histograms
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
 from cqctl.monitor.page import page
+from cqctl.monitor.responses import response_curves
 from cqctl.runtime.supervisor import Supervisor
 
 STOPS = 41  # places for a slice along an axis
@@ -66,12 +67,21 @@ class Live:
     def status(self) -> dict[str, Any]:
         return {"run": self._run, "status": self._supervisor.status()}
 
+    def _policy(self, plane: int, held: Sequence[int]) -> dict[str, Any]:
+        agent = self._supervisor.parts.agent
+        if agent.acting == "grid":
+            return {"maps": self._maps.slice(plane, held)}
+        if agent.acting == "probing":
+            return {"responses": {}}
+        responses, step = agent.memory["responses"].copy(), int(agent.memory["history"]["step"][0])
+        return {"responses": response_curves(agent.problem, responses, step)}
+
     def view(self, plane: int, held: Sequence[int], span: int) -> dict[str, Any]:
         history, spans = self._history, {span, self.layout.trail, len(self.layout.widths) - 1}
         with self._lock:
             return self.status() | {
                 "series": {index: history.series(index) for index in spans},
                 "visits": history.visits(plane),
-                "maps": self._maps.slice(plane, held),
+                **self._policy(plane, held),
                 "timing": histograms(self._supervisor.statistics),
             }

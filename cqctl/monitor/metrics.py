@@ -7,6 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from cqctl.control.modes import Mode
+from cqctl.learning.regulator import Stage
 from cqctl.runtime.statistics import Histogram
 from cqctl.runtime.supervisor import Supervisor
 
@@ -30,6 +31,7 @@ GAUGES = {
         "The model's recent error, as a share of the displacements' spread.",
     ),
     "coverage": ("coverage_ratio", "The share of the grid where the model is sure."),
+    "uncertainty": ("uncertainty_ratio", "That of the look-ahead's step responses, as a share of them."),
     "checkpoint_age": ("checkpoint_age_seconds", "Time since this run's last checkpoint."),
     "storage_failing": (
         "storage_failing",
@@ -51,14 +53,18 @@ class Metrics(Collector):
         """What is not known yet, or is a bad sample's, is left out."""
         status, statistics = self._supervisor.status(), self._supervisor.statistics
         status |= status["learning"] | {"storage_failing": float(bool(status["storage_error"]))}
+        if status["acting"] != "grid":  # these are of Q's model
+            status |= {"model_error": None, "coverage": None}
         for family, table in ((CounterMetricFamily, COUNTERS), (GaugeMetricFamily, GAUGES)):
             for key, (name, text) in table.items():
-                if status[key] is not None:
+                if status.get(key) is not None:
                     yield family(f"cqctl_{name}", text, status[key])
         for key, (name, text) in NAMED_GAUGES.items():
             yield _labelled(GaugeMetricFamily, name, text, "name", status[key])
         modes = {str(mode): float(mode == status["mode"]) for mode in Mode}
         yield _labelled(GaugeMetricFamily, "mode", "1 for the present mode.", "mode", modes)
+        stages = {stage.name.lower(): float(stage.name.lower() == status["acting"]) for stage in Stage}
+        yield _labelled(GaugeMetricFamily, "acting", "1 for the policy's stage that acts.", "stage", stages)
         yield _labelled(CounterMetricFamily, "dropped_samples", "Bad samples.", "reason", status["dropped"])
         yield _durations("lateness", "A tick's start after its deadline.", statistics.lateness)
         yield _durations("response", "From the sample read to the action written.", statistics.response)

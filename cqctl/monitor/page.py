@@ -7,7 +7,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any, Literal
 
-DRAWING = ("format", "colours", "plot", "maps", "charts", "summary", "controls", "dashboard")
+DRAWING = ("format", "colours", "plot", "responses", "maps", "charts", "summary", "controls", "dashboard")
 FEEDING = {"live": ("pace", "live"), "report": ("report",)}
 
 

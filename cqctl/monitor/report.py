@@ -6,15 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
+from cqctl.analysis.learnt import acting
 from cqctl.api import Policy
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
+from cqctl.learning.regulation import has_law
 from cqctl.monitor.history import histograms
 from cqctl.monitor.layout import Layout
 from cqctl.monitor.maps import Maps
 from cqctl.monitor.page import page
 from cqctl.monitor.past import Past
+from cqctl.monitor.responses import response_curves
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 from cqctl.storage.files import replacing
@@ -52,8 +55,12 @@ def write_report(config: Config, state_dir: Path, name: str, output: Path) -> di
         "series": [past.history.series(span) for span in range(len(layout.widths))],
         "visits": [past.history.visits(plane) for plane in range(len(layout.planes))],
         "timing": histograms(past.statistics),
-        "maps": _slices(layout, checkpoint, stops, side) if checkpoint else {},
+        "maps": {},
     }
+    if checkpoint and status["learning"]["acting"] == "grid":
+        data["maps"] = _slices(layout, checkpoint, stops, side)
+    elif checkpoint:
+        data["responses"] = _responses(checkpoint) if has_law(checkpoint.arrays) else {}
     try:
         with replacing(output) as file:
             file.write(page("report", data).encode())
@@ -71,8 +78,15 @@ def _slices(layout: Layout, checkpoint: Checkpoint, stops: int, side: int) -> di
     }
 
 
+def _responses(checkpoint: Checkpoint) -> dict[str, Any]:
+    stored = checkpoint.arrays
+    return response_curves(checkpoint.conditions.problem, stored["responses"], int(stored["step_ticks"]))
+
+
 def _learnt(checkpoint: Checkpoint | None, recent_cost: float | None) -> dict[str, Any]:
     stored = checkpoint.arrays if checkpoint else {}
     updates = int(stored.get("updates", 0))
     coverage = float(stored["coverage"]) if stored.get("plans") and "coverage" in stored else None
-    return {"updates": updates, "learning": {"recent_cost": recent_cost, "coverage": coverage}}
+    uncertainty = float(stored["responses"]["uncertainty"].max()) if has_law(stored) else None
+    learning = {"acting": acting(stored), "coverage": coverage, "uncertainty": uncertainty}
+    return {"updates": updates, "learning": {"recent_cost": recent_cost, **learning}}

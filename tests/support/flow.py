@@ -1,5 +1,9 @@
 """A flow loop with a dead time, which the look-ahead learns in a few hundred ticks."""
 
+import numpy as np
+
+from cqctl_sim.settings import Setup
+from cqctl_sim.simulation import simulate
 from tests.support.process import TOLERANT
 from tests.support.tables import merged
 
@@ -23,3 +27,14 @@ LISTED = {"valve": {"range": None, "values": [0, 25, 50, 75, 100]}}
 def flow(setpoint=None, **changes):
     tables = FLOW if setpoint is None else FLOW | {"parameters": {"setpoint": setpoint}}
     return merged(merged(tables, TOLERANT), changes)
+
+
+def closed_loop(act, ticks, seed=0):
+    """The true flows under `act(tick, measured flow)`."""
+    plant = simulate(Setup(plant="flow", imperfections={"noise": {"flow": 0.15}}), seed)
+    flows = []
+    for tick in range(ticks):
+        plant.apply({"valve": act(tick, plant.sample()["flow"])})
+        plant.advance(0.25)
+        flows.append(plant.truth()["flow"])
+    return np.array(flows)

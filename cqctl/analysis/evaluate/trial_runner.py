@@ -95,7 +95,7 @@ class TrialRunner(Controller):
     def may_plan(self) -> bool:
         """Each operating point's Q was planned beforehand, but not for where a field or a profile goes."""
         is_on_trial = self._sums is not None and self._schedule.trials[self._number].is_policy
-        return self.tracker.moves and is_on_trial and super().may_plan()
+        return self.tracker.moves and is_on_trial and self.agent.acting == "grid" and super().may_plan()
 
     def obey(self, order: Mapping[str, Any]) -> None:
         if order["command"] in ("set", "arm") or order.get("mode", Mode.SAFE) != Mode.SAFE:

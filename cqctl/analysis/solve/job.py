@@ -26,6 +26,7 @@ from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.memory import make_memory
 from cqctl.learning.problem import Problem
+from cqctl.learning.regulation import GRID, Regulation, has_law
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
 from cqctl.storage.files import replacing
@@ -86,6 +87,10 @@ class Job:
         }
         samples = simulated_samples(bellman, learning.seed) if self.plant else {}
         stored = as_planned(bellman, learning, solution.q, memory) | samples
+        if old and has_law(old.arrays):
+            log.warning("Q now acts in place of the look-ahead, which had a memory for lags and loads.")
+        if old and not self.plant and "history" in old.arrays:  # so that a run or `train` finds the law again
+            stored = {**_history(old), **stored}
         kept = supersede(folder, old, conditions_of(config, problem), stored)
         return result | {"state_dir": str(folder), "kept": kept}
 
@@ -106,6 +111,15 @@ class Job:
         grid = make_grid(problem.axes, sizing.nodes(problem, method_of(self.config)))
         dynamics = Modelled(problem, grid, memory)
         return dynamics, dynamics.visited
+
+
+def _history(old: Checkpoint) -> Arrays:
+    """What the look-ahead's model rests on, with Q in charge and a fit due."""
+    regulation = Regulation.frozen(old.conditions.problem, old.arrays)
+    figures = {"stage": GRID, "steps_at_search": 0, "steps_since_fit": len(old.arrays["history"])}
+    stored = regulation.stored() | {name: np.array(value) for name, value in figures.items()}
+    del stored["responses.candidates"]
+    return stored
 
 
 def _bounds(solver: Solver, basis: Basis, start: Floats, file: Path) -> dict[str, Any]:

@@ -120,6 +120,9 @@ def _refuse_unless_placed(config: Config, names: Names, plant: Plant) -> None:
         if signal.derivative_of is not None or (name in config.state and signal.expr is not None):
             raise ConfigError(f"signal.{name} is derived, so a vertex does not place the plant. {INSTEAD}.")
     if sorted(str(names.field(name)) for name in config.state) != sorted(plant.starts):
-        raise ConfigError(f"state: solving the plant needs its own, {', '.join(plant.starts)}. {INSTEAD}.")
+        raise ConfigError(
+            f"state: solving the plant needs its own, {', '.join(plant.starts)}. {INSTEAD}. "
+            "A loop around a setpoint needs no solving: the run's look-ahead does better."
+        )
     if config.objective.cost_form != "rate":
         raise ConfigError('objective.cost_form: a simulated plant\'s cost is a "rate". Remove the key.')

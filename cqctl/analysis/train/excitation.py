@@ -8,12 +8,16 @@ import numpy as np
 from cqctl.config.actions import action_key
 from cqctl.learning import sizing
 from cqctl.learning.arrays import Floats
+from cqctl.learning.data.history import ACTIONS, FOLLOWS
 from cqctl.learning.problem import Problem
 
 CELLS = 400  # about; visits are counted on a coarse grid, so that the share does not depend on `nodes`
 NARROW = 0.1  # of an action's range: values that stay within this are one action
+FAINT = 0.02  # the same where a response was found: a PID moves little, but less is a share for a percentage
 MOSTLY = 0.8
 DETERMINED = 1e-3  # of an action's variance that the states leave unexplained
+PID_ORDER = 2  # steps of its input and output that a PID with a filter remembers
+FED_BACK = 0.2  # of what an action's own past leaves unexplained, the share that the states' leaves too
 
 
 class Excitation:
@@ -33,6 +37,7 @@ class Excitation:
         self._visited = np.zeros(sizing.lattice(problem.axes, CELLS), np.bool_)
         self._tried = {name: np.zeros(len(values), np.int64) for name, values in self._values.items()}
         self.ticks = self.ticks_on_values = 0
+        self.has_setpoints = False  # a parameter's column moved
 
     def add(self, rows: Floats) -> None:
         self.ticks += len(rows)
@@ -62,19 +67,20 @@ class Excitation:
             },
         }
 
-    def shortcomings(self) -> Iterator[str]:
+    def shortcomings(self, has_law: bool) -> Iterator[str]:
         sums = self._moments[-1, :-1]
         scatter = self._moments[:-1, :-1] - np.outer(sums, sums) / self.ticks
         for i, name in enumerate(self._names):
             least, most, is_state = self._least[i], self._most[i], i < self._dims
             seen = name + (f" is always {least:g}" if least == most else f" runs from {least:g} to {most:g}")
             key = f"state.{name}.range" if is_state else self._keys[name]
+            used = (most - least) / self._span[i]
             if self._high[i] == self._low[i]:
                 continue
             if is_state and least == most:
                 yield f"{seen}, so nothing shows how it moves. Is it the right column?"
             # A scatter of 1 is what a single row at the other end of the range gives.
-            elif not is_state and (most - least < NARROW * self._span[i] or scatter[i, i] < 1):
+            elif not is_state and (used < FAINT if has_law else used < NARROW or scatter[i, i] < 1):
                 hardly = "" if least == most else ", but hardly varies"
                 yield (
                     f"only one action was ever tried: {seen}{hardly}. "
@@ -85,8 +91,32 @@ class Excitation:
             elif not is_state and _unexplained(scatter, i) < DETERMINED:
                 yield (
                     f"{name} is a fixed linear function of the other columns, so its effect cannot be told "
-                    "from theirs. Log a run in which something random is added to it."
+                    "from theirs. Log a run with steps of the setpoint, or with something random added to it."
                 )
+
+
+def fed_back(problem: Problem, history: Floats) -> Iterator[str]:
+    """If a linear controller alone moved an action, the best fit to the history may be that one's inverse."""
+    if len(history) <= 10 * PID_ORDER * history.shape[1]:
+        return
+    windows = np.lib.stride_tricks.sliding_window_view(history, PID_ORDER + 1, axis=0)
+    windows = windows[windows[:, FOLLOWS, 1:].all(axis=1) & np.isfinite(windows).all(axis=(1, 2))]
+    if not len(windows):
+        return
+    windows = windows - windows.mean(axis=0)
+    states = windows[:, ACTIONS + len(problem.actions) :].reshape(len(windows), -1)
+    for column, name in enumerate(problem.actions, ACTIONS):
+        own, now = windows[:, column, :-1], windows[:, column, -1]
+        alone, beside = (
+            np.square(now - known @ np.linalg.lstsq(known, now)[0]).sum()
+            for known in (own, np.hstack([own, states]))
+        )
+        if beside < FED_BACK * alone:
+            yield (
+                f"{name} only ever answered the states, as under a PID at one setpoint, so the plant cannot "
+                "be told from its controller. Log a run with steps of the setpoint, or of the action by "
+                "hand. If the setpoint did move, give its parameter a `field`, so that its column is read."
+            )
 
 
 def _unexplained(scatter: Floats, column: int) -> float:

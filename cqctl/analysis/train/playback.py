@@ -32,7 +32,7 @@ class Playback:
         success, failure = signals.slot("episode.success"), signals.slot("episode.failure")
         batch: list[tuple[float, ...]] = []  # the states and actions of each usable tick
         index = known_from = 0
-        was_over = was_halted = False
+        was_over = was_halted = has_begun = False
         controller.break_off()
         for advance, number, sample, rows in resample(self._log, counts):
             index += max(advance, 1)
@@ -62,6 +62,8 @@ class Playback:
                 counts.drop(reason, self._log.where(number), str(controller.mode_state.fault), rows)
             else:
                 counts.used += rows
+                if not has_begun:  # the first row's parameters are no change
+                    has_begun, controller.has_new_objective = True, False
                 batch.append((*state, *controller.action))
                 if len(batch) == subsampler.batch:
                     subsampler.thin()
@@ -70,6 +72,7 @@ class Playback:
             if controller.mode_state.fault is not None:
                 self._arm()
         subsampler.thin()
+        excitation.has_setpoints |= controller.has_new_objective
         if batch:
             excitation.add(np.array(batch))
 

@@ -8,7 +8,7 @@ from cqctl.analysis.learnt import supersede
 from cqctl.analysis.offline import make_agent
 from cqctl.analysis.train.columns import Wanted
 from cqctl.analysis.train.csv_log import read_csv
-from cqctl.analysis.train.excitation import Excitation
+from cqctl.analysis.train.excitation import Excitation, fed_back
 from cqctl.analysis.train.playback import Playback
 from cqctl.analysis.train.recorded_log import read_recording
 from cqctl.analysis.train.rows import Log, RowCounts
@@ -16,7 +16,9 @@ from cqctl.analysis.train.subsampling import Subsampler
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
+from cqctl.learning import scope
 from cqctl.learning.agent import Agent
+from cqctl.learning.designer import TRUSTED
 from cqctl.storage.checkpoint import load_checkpoint
 from cqctl.storage.conditions import conditions_of
 from cqctl.storage.latch import read_latch
@@ -26,6 +28,10 @@ from cqctl.storage.resume import restore
 from cqctl.storage.state_dir import owning
 
 FEWEST = 5  # transitions for each state and action
+NO_LAW = (
+    "The logs show no response that is sure enough for the look-ahead, so Q acts, which knows no lag and no "
+    "load. If this is a loop around a setpoint, log for longer, with steps of the setpoint."
+)
 
 
 class Training:
@@ -60,7 +66,9 @@ class Training:
             except OSError as error:
                 raise CqctlError(f"{path}: {error.strerror}.") from None
         transitions = agent.updates - before
-        if shortcomings := list(self._shortcomings(transitions, excitation)):
+        if agent.regulation:
+            agent.regulation.conclude()
+        if shortcomings := list(self._shortcomings(transitions, excitation, agent)):
             source, read = paths[0] if len(paths) == 1 else "the logs", counts.read
             lines = [
                 f"{source}: {read:,} rows read ({counts.used:,} usable), which cannot support a policy:",
@@ -71,8 +79,12 @@ class Training:
             raise CqctlError("\n".join(lines))
         self.is_planning = True
         subsampler.drain()
-        if agent.regulation:
-            agent.regulation.conclude()
+        if agent.acting == "grid" and scope.has_range(agent.problem) and agent.regulation:
+            counts.notes.append(NO_LAW)
+        elif (agent.progress().get("uncertainty") or 0) > TRUSTED:
+            counts.notes.append(
+                "The model is rough. Log for longer, or go on in mode learn before you freeze it."
+            )
         change = agent.converge() if self._config.learning.planning else None
         return {
             "rows": counts.read,
@@ -82,6 +94,7 @@ class Training:
             "pieces": counts.segments,
             "transitions": transitions,
             **excitation.report(),
+            "acting": agent.acting,
             **agent.progress(),
             "last_change": change,
             "notes": list(dict.fromkeys(counts.notes)),
@@ -95,7 +108,7 @@ class Training:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             yield read_csv(str(path), file, self._wanted, self._decimal, self.counts)
 
-    def _shortcomings(self, transitions: int, excitation: Excitation) -> Iterator[str]:
+    def _shortcomings(self, transitions: int, excitation: Excitation, agent: Agent) -> Iterator[str]:
         config = self._config
         fewest = FEWEST * (len(config.state) + len(config.action))
         if transitions < fewest:
@@ -104,6 +117,11 @@ class Training:
                 f"to another, and {fewest} is the least. Log for longer."
             )
             return
-        yield from excitation.shortcomings()
+        has_law = agent.acting == "look_ahead"
+        found = list(excitation.shortcomings(has_law))
+        needs_law = has_law or scope.has_range(agent.problem)
+        if agent.regulation and needs_law and not found and not excitation.has_setpoints:
+            found += fed_back(agent.problem, agent.regulation.designer.history.rows)
+        yield from found
         if not config.learning.planning and excitation.ticks_on_values < fewest:
             yield "with learning.planning = false only the config's own action values teach. Too few are."

@@ -128,7 +128,7 @@ class Maps {
     [this.value, this.policy, this.visits] = ["value", "policy", "visits"].map((id) => new Plot(byId(id)));
   }
 
-  draw({ maps, visits, series, status }, choice) {
+  draw({ maps, responses, visits, series, status }, choice) {
     const { rig } = this,
       plane = rig.planes[choice.plane],
       axes = plane.map((axis) => rig.axes[axis]);
@@ -136,14 +136,19 @@ class Maps {
       action = rig.actions[choice.action];
     const trail = trajectory(rig, plane, series[rig.trail]),
       now = axes.map(({ name }) => status.signals[name]);
-    if (maps) {
+    say("value-title", "Value");
+    say("value-note", "cost to go, and the latest trajectory");
+    say("policy-title", "Policy");
+    say("policy-note", `the best ${action.name}`);
+    if (responses) {
+      drawResponses(this.value, this.policy, action.name, responses[action.name]);
+    } else if (maps) {
       draw(this.value, axes, maps.levels.row(0), valueScale(maps), trail, now);
       draw(this.policy, axes, maps.levels.row(1 + choice.action), actionScale(action), trail, now);
     } else {
       for (const plot of [this.value, this.policy])
         plot.excuse("There is no checkpoint: nothing is learnt yet.");
     }
-    say("policy-note", `the best ${action.name}`);
     const cells = visits.levels.row();
     const remark =
       visits.outside > NOTABLE_SHARE

@@ -1,7 +1,7 @@
 // The mode and the row of figures.
 
 const WHO_ACTS = {
-  learn: "The policy acts, with random jumps, and learns.",
+  learn: "The policy acts, explores and learns.",
   frozen: "The policy acts, and does not learn.",
   baseline: "The baseline acts, and the policy learns from it.",
   observe: "Something else acts, and the policy learns from it.",
@@ -22,7 +22,10 @@ function showFigures(rig, status) {
   const figures = [
     ["Plant time", duration((ticks + missed) * rig.h), `${count(ticks)} ticks of ${duration(rig.h)}`],
     ["Recent cost rate", number(learning.recent_cost), `after ${count(status.updates)} updates`],
-    ["Model coverage", percent(learning.coverage), "of the grid is known"],
+    {
+      look_ahead: ["Model uncertainty", percent(learning.uncertainty ?? null), "the look-ahead acts"],
+      probing: ["Model uncertainty", "–", "no model yet: learn probes, frozen is safe"],
+    }[learning.acting] ?? ["Model coverage", percent(learning.coverage), "of the grid is known"],
     ["Missed ticks", count(missed), `${percent(missed / (ticks + missed || 1))} of all`],
     [`p99 ${measure}`, duration(p99 * 1e-6), `at worst ${duration(max * 1e-6)}`],
     [

@@ -1,0 +1,66 @@
+"""Logs of a loop under its PID, from which the look-ahead's model is found."""
+
+import numpy as np
+
+import cqctl
+from cqctl.storage.checkpoint import load_checkpoint
+from tests.support import process
+from tests.support.flow import LISTED, PI, closed_loop, flow
+from tests.support.workbench import Workbench, write_log
+
+
+def pi_log(setpoints, loads=(0,), each=150):
+    rows, integral = [], 0.0
+
+    def pi(tick, measured):
+        nonlocal integral
+        setpoint = setpoints[tick // each % len(setpoints)]
+        integral += 0.25 * 0.2 * (setpoint - measured)
+        rows.append((0.25 * tick, measured, setpoint, round(0.8 * (setpoint - measured) + integral, 2)))
+        return rows[-1][-1] + loads[tick // each % len(loads)]
+
+    closed_loop(pi, 5 * each)
+    return dict(zip(("time", "flow", "sp", "valve"), np.array(rows).T, strict=True))
+
+
+def error_after_a_step(bench):
+    policy = cqctl.load(bench.state)
+    flows = closed_loop(lambda _, y: policy.step({"flow": y, "setpoint": 50})["valve"], 120, seed=1)
+    return abs(flows[40:] - 50).max()  # from 10 s on; the PI is still 10 L/min short then
+
+
+def test_steps_of_the_setpoint_give_a_law_whatever_the_action_is_now(tmp_path):
+    bench = Workbench(tmp_path, flow())
+    report = bench("train", log := write_log(tmp_path / "log.csv", pi_log([30, 45, 22])))
+    assert (report["acting"], report["notes"]) == ("look_ahead", [])
+    assert report["uncertainty"] < 0.02
+    assert error_after_a_step(bench) < 1
+    assert "step response" in process.cqctl("train", bench.config, log).stdout
+    assert Workbench(tmp_path, flow(action=LISTED))("eval", "--trials", 1)["acting"] == "look_ahead"
+
+
+def test_small_moves_are_enough_where_the_response_shows(tmp_path):
+    log = {name: column[300:] for name, column in pi_log([40, 40, 40, 43, 39]).items()}
+    bench = Workbench(tmp_path, flow())
+    assert np.ptp(log["valve"]) < 10
+    assert bench("train", write_log(tmp_path / "log.csv", log))["acting"] == "look_ahead"
+
+
+def test_loads_at_one_setpoint_show_only_the_controller(tmp_path):
+    log = write_log(tmp_path / "log.csv", pi_log([40], loads=[0, 12, -9, 5, -12]))
+    bench = Workbench(tmp_path, flow())
+    assert "told from its controller" in bench("train", log, status=1)["error"]
+    assert not bench.files()
+
+
+def test_a_recording_in_mode_baseline_gives_a_law_also_after_a_solve(tmp_path):
+    bench = Workbench(tmp_path, flow({"field": "sp", "value": 40}, baseline=PI))
+    process.cqctl("run", bench.config, "--mode", "baseline", "--steps", 480, check=True)
+    assert bench("train", bench.state, "--fresh")["acting"] == "look_ahead"
+    history = load_checkpoint(bench.state).arrays["history"]
+    assert "in place of the look-ahead" in process.cqctl("solve", bench.config, "--source", "model").stderr
+    assert cqctl.load(bench.state).acting == "grid"
+    assert load_checkpoint(bench.state).arrays["history"].tobytes() == history.tobytes()
+    bench("solve")
+    assert bench("train", bench.state)["acting"] == "look_ahead"
+    assert error_after_a_step(bench) < 1
