@@ -22,7 +22,7 @@ from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Floats, fill
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Actuator, End
-from cqctl.learning.regulation import Regulation
+from cqctl.learning.regulation import OTHER, Regulation
 from cqctl.storage.conditions import Conditions
 
 log = logging.getLogger(__name__)
@@ -88,8 +88,8 @@ class FrozenRun(Controller):
         if applied is not None:
             self.action = tuple(_numbers(applied, list(self._config.action), "`applied`").values())
             self.guard.follow(self.action)
-            if self._regulating and not self.in_tick:
-                self._regulating.follow(False, self.action, False)
+            if self.agent.regulation and not self.in_tick:  # the first step takes over from it
+                self.agent.regulation.follow(None, self.action, OTHER, teaches=False)
         if self.in_tick:
             self.learn()
         if changes:
