@@ -13,7 +13,6 @@ from tests.support.tclab_model import errors_after
 
 
 def tclab(folder):
-    """One of the preset's powers happens to hold 45 °C, so the other setpoints are the harder test."""
     for seed, setpoint in enumerate([45, 45, 45, 45, 38, 50, 62]):
         errors = errors_after(Rig(Path(tempfile.mkdtemp(dir=folder))), 2, seed, setpoint)
         mean, worst = statistics.mean(errors), max(map(abs, errors))

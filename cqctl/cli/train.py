@@ -62,17 +62,17 @@ def train(
 
 
 def _describe(report: Mapping[str, Any]) -> str:
-    coverage = f"{report['visited']:.0%} of the grid visited"
-    if report["coverage"] is not None:
+    has_grid = report["acting"] == "grid"
+    coverage = f"{report['visited']:.0%} of the {'grid' if has_grid else 'ranges'} visited"
+    if has_grid and report["coverage"] is not None:
         coverage += f"; the model is sure of {report['coverage']:.0%}"
     read, used = report["rows"], report["used"]
-    has_grid = report["acting"] == "grid"
     rows = {
         "rows": f"{read:,} read, {used:,} used, {read - used:,} dropped",
         "transitions": f"{report['transitions']:,}",
         "gaps": f"{report['pieces'] - 1:,}",
         "policy": ACTING[report["acting"]],
-        "coverage": coverage if has_grid else None,
+        "coverage": coverage,
         "uncertainty": None if has_grid else f"{report['uncertainty']:.1%} of the step response",
     }
     for name, (least, most) in report["ranges"].items():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cqctl.driver import Driver
 from cqctl_sim.settings import Setup
 from cqctl_sim.simulation import simulate
 from tests.support.process import TOLERANT
@@ -38,3 +39,24 @@ def closed_loop(act, ticks, seed=0):
         plant.advance(0.25)
         flows.append(plant.truth()["flow"])
     return np.array(flows)
+
+
+class FlowRig(Driver):
+    """It counts as a real rig. Until it is sent an action, a PI of its own steps it between setpoints."""
+
+    def open(self):
+        self.plant = simulate(Setup(plant="flow", imperfections={"noise": {"flow": 0.15}}))
+        self.ticks, self.integral, self.valve = 0, 0.0, None
+
+    def read(self, deadline):
+        if self.valve is not None:
+            self.plant.apply({"valve": self.valve})
+        self.plant.advance(self.rig.h)
+        self.ticks, measured = self.ticks + 1, self.plant.sample()["flow"]
+        error = (30, 45, 22)[self.ticks // 150 % 3] - measured
+        self.integral += 0.05 * error
+        self.plant.apply(own := {"valve": 0.8 * error + self.integral})
+        return {"flow": measured, **own}
+
+    def write(self, action):
+        self.valve = action["valve"]

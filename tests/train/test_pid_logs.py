@@ -6,6 +6,7 @@ import cqctl
 from cqctl.storage.checkpoint import load_checkpoint
 from tests.support import process
 from tests.support.flow import LISTED, PI, closed_loop, flow
+from tests.support.tables import toml
 from tests.support.workbench import Workbench, write_log
 
 
@@ -63,4 +64,22 @@ def test_a_recording_in_mode_baseline_gives_a_law_also_after_a_solve(tmp_path):
     assert load_checkpoint(bench.state).arrays["history"].tobytes() == history.tobytes()
     bench("solve")
     assert bench("train", bench.state)["acting"] == "look_ahead"
+    assert error_after_a_step(bench) < 1
+
+
+def test_what_mode_observe_recorded_wins_on_the_rig(tmp_path):
+    rig = process.Rig(tmp_path)
+    config = flow(40, baseline=PI) | {"driver": {"kind": "tests.support.flow:FlowRig"}}
+    rig.config.write_text(toml(config))
+    rig("run", "--mode", "observe", "--steps", 600)
+    assert rig("train", rig.state, "--fresh")["acting"] == "look_ahead"
+    result = rig("eval", "--set", "setpoint=25,50", "--trials", 2, "--duration", 30)
+    assert (result["simulated"], result["acting"], result["better"]) == (False, "look_ahead", "policy")
+
+
+def test_a_q_for_listed_values_gives_way_to_a_law_for_a_range(tmp_path):
+    Workbench(tmp_path, flow(40, action=LISTED))("solve")
+    bench = Workbench(tmp_path, flow(40))
+    assert (bench("check")["acting"], bench("eval", "--trials", 1)["acting"]) == ("grid", "grid")
+    process.cqctl("run", bench.config, "--steps", 500, check=True)
     assert error_after_a_step(bench) < 1
