@@ -12,7 +12,7 @@ from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.design import Drafter, copy_law, empty_law
 from cqctl.learning.lookahead.horizon import QUERY, TRACK
 from cqctl.learning.lookahead.law import Law
-from cqctl.learning.lookahead.tuning import Tuner, Tuning
+from cqctl.learning.lookahead.tuning import Tuner
 from cqctl.learning.model.responses import Finding, Responses
 from cqctl.learning.problem import Problem
 from cqctl.learning.regulator import Regulator, Stage
@@ -59,6 +59,7 @@ class Designer:
         fixed = (self._law, self._tracks, memory["recent"], no_ripple, self._begun)
         self._catch_up = Job(_catch_up, *fixed, ns=400 * len(self._law.responses))
         self._unstable_fits = 0  # in a row
+        self._tuned_at = 0  # the history's size when tuning last had to start afresh
         self.work = self._run()
 
     @property
@@ -118,9 +119,7 @@ class Designer:
         self._unstable_fits = self._unstable_fits + 1 if finding is Finding.UNSTABLE else 0
         has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
         if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
-            yield from self._design(
-                near=Tuning(record["bandwidth"], record["move_factor"]) if is_trusted else None
-            )
+            yield from self._design()
         elif (self._unstable_fits > 2 and has_its_states) or (
             stage is Stage.PROBING and record["probing"]["probed"] > PATIENCE
         ):
@@ -140,18 +139,16 @@ class Designer:
         self._record["stage"] = stage
         self._regulator.withdraw_law()
 
-    def _design(self, near: Tuning | None = None, is_tuned: bool = False) -> Work:
+    def _design(self, is_tuned: bool = False) -> Work:
         record, drafter, actions = self._record, self._drafter, len(self._problem.actions)
         yield from drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
-        if is_tuned:
-            tuning, move_costs = (
-                Tuning(record["bandwidth"], record["move_factor"]),
-                record["move_costs"][:actions],
-            )
-        else:
-            tuning = yield from self._tuner.search(near)
-            move_costs = drafter.move_costs(tuning.factor)
-        yield from drafter.tune(tuning.bandwidth, move_costs)
+        bandwidth, move_costs = float(record["bandwidth"]), record["move_costs"][:actions]
+        if not is_tuned:
+            size = int(self.history.record["size"])
+            bandwidth, factor = yield from self._tuner.search(may_keep=size < 2 * self._tuned_at)
+            self._tuned_at = self._tuned_at if size < 2 * self._tuned_at else size
+            move_costs = drafter.move_costs(factor)
+        yield from drafter.tune(bandwidth, move_costs)
         yield from drafter.set_periods(self._problem.actions)
         sizes = []
         for action, half in enumerate(self._law.responses["action_curves"]["half"][0, :actions]):
@@ -159,14 +156,14 @@ class Designer:
             allowed = np.clip(JUMP_EFFECT[0] * self._law.responses["noise"], *JUMP_EFFECT[1:])
             sizes.append(half * (allowed / (effect + 1e-12)).min())
             yield PAUSE
-        yield from self._estimate_present(tuning.bandwidth)
+        yield from self._estimate_present(bandwidth)
         # All in one slice, so that neither a tick nor a checkpoint finds half a law.
         copy_law(self._regulator.law, self._law)
         self._regulator.running.tracks[:] = self._tracks
         self._regulator.running.steps["modulators"]["debt"] = 0.0
         if not self._begun[0]:
             self._regulator.restart()
-        record["bandwidth"], record["move_factor"], record["move_costs"][:actions] = *tuning, move_costs
+        record["bandwidth"], record["move_costs"][:actions] = bandwidth, move_costs
         state, uncertainty = record["probing"], _uncertainty(self._law.responses)
         state["size"][:actions], state["eagerness"] = sizes, 2 * np.clip(uncertainty / SURE - 1, 0, 1)
         if self.stage is not Stage.LOOK_AHEAD:
@@ -178,9 +175,7 @@ class Designer:
     def _estimate_present(self, bandwidth: float) -> Work:
         """It ends at the ring's head with no yield after, so the next tick follows on."""
         record, self._begun[0], self._tracks[:] = self.history.record, False, 0
-        done = max(
-            record["head"] - min(2 * self._law.designs["memory"][0] + int(30 / bandwidth), RECENT // 2), 0
-        )
+        done = max(int(record["head"] - 2 * self._law.designs["memory"][0] - 30 / bandwidth), 0)
         while (head := int(record["head"])) - done > 8:
             yield from self._catch_up(head, first=max(done, head - RECENT // 2))
             done = head

@@ -22,7 +22,6 @@ FIGURES = {  # each with its record and field
     "steps_since_fit": ("history", "news"),
     "steps_at_search": ("regulation", "searched"),
     "estimator_bandwidth": ("regulation", "bandwidth"),
-    "move_factor": ("regulation", "move_factor"),
 }
 # Plain integers: an enum's members are slow in the tick.
 PROBING, LOOK_AHEAD, GRID = map(int, Stage)

@@ -55,7 +55,6 @@ REGULATION = np.dtype(  # what lasts from run to run, beside the responses
     [
         ("stage", "i8"),
         ("bandwidth", "f8"),  # of the estimator, in radians a step
-        ("move_factor", "f8"),
         ("move_costs", "f8", MAX_ACTIONS),  # as in the config
         ("searched", "i8"),  # the history's size at the last search of structures
         ("first_amplitude", "f8"),  # the probing's, when a model was first taken
@@ -168,7 +167,9 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
     _set_bounds(running, state.amplitude if explore else 1.0)
     if design.states and (_is_good(step) or not step.is_fresh):
         _measure(running, query.states)
-        copy(query.applied, step.applied)
+        for action in range(step.actions):  # a listed value is only the modulator's means
+            is_listed = step.modulators[action].count and not step.is_fresh
+            query.applied[action] = step.wanted[action] if is_listed else step.applied[action]
         if step.is_fresh:
             horizon.start(law, running.tracks[0], query.states, step.applied)
         query.varies = preview(course, law, step.h * running.histories[0].step)
@@ -258,6 +259,8 @@ def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool
         copy(step.chosen, step.asked[1])
         copy(running.decided_for, course.parameters)
         horizon.copy_plan(law, running.tracks[0].plan, running.queries[0].plan)
+    if turn == Turn.OTHER:
+        copy(step.wanted, step.action)
     for action in range(step.actions):
         modulator, baseline = step.modulators[action], step.baseline[action]
         level = step.action[action] if turn == Turn.OTHER else step.chosen[action]

@@ -26,7 +26,8 @@ FINEST = 2e-4  # of half a range: the noise that an ideal sensor is taken to hav
 TYPICAL = 0.1  # of half a range: the error at which the cost's slope is taken
 MARGIN = 0.03  # of half a range: what is kept from a limit, beside three times the noise
 LIMIT_SLOPES = 10.0  # the cost's slope at that limit, in typical ones
-RIPPLE = 0.002  # of half a range: what switching between listed values may cause, or the noise if more
+RIPPLE_SHARE = 0.5  # of the noise: the ripple that switching between listed values may cause,
+RIPPLE = 0.002  # or so much of half a range, if that is more
 STIFFNESS = 1e4  # of an action's bounds, over the greatest curvature
 
 
@@ -146,7 +147,7 @@ class Drafter:
     def effect_of_pulse(self, action: int, steps: float) -> Floats:
         """The most that a unit of it, held for so long, moves each state."""
         sums = self._pulses[:, action, : int(self._design["ahead"][-1])].cumsum(axis=1)
-        steps = min(int(steps) + 1, sums.shape[1] - 1)
+        steps = int(min(steps + 1, sums.shape[1] - 1))
         sums[:, steps:] -= sums[:, :-steps].copy()
         return np.asarray(abs(sums).max(axis=1))
 
@@ -176,9 +177,9 @@ class Drafter:
                 ripples.append(4 / np.pi**2 * gap * abs(np.polyval(b, delta) / np.polyval(a, delta)))
                 yield charge(40_000)
             if actuator.move_cost is None:
-                shows = (ripples > np.maximum(responses["noise"], RIPPLE)[:, None])[self.slopes > 0].any(
-                    axis=0
-                )
+                shows = (ripples > np.maximum(RIPPLE_SHARE * responses["noise"], RIPPLE)[:, None])[
+                    self.slopes > 0
+                ].any(axis=0)
                 period = steps[max(int(np.append(shows, True).argmax()) - 1, 0)]
             else:
                 period = steps[(self.slopes @ ripples + design["move_cost"][action] * gap / steps).argmin()]

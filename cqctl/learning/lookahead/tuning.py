@@ -1,7 +1,8 @@
 """Chooses how fast the estimator is and what a move costs, by rehearsing on the model.
 
-A rehearsal is a step to the target and then a step in the load, with the sensor's noise. It is run on the
-model, on one with more gain and on one with more dead time, so a tuning that only suits the model loses.
+A rehearsal is a step to the target and then a step in the load, with the sensor's noise.
+It is run on the model, on one with more gain and on one with more dead time, so that a tuning which
+only suits the model loses.
 """
 
 import math
@@ -24,11 +25,14 @@ from cqctl.learning.slices import PAUSE, Job, Working
 
 MORE_GAIN = 0.3  # at least; three times the spread that the data show, if that is more
 MORE_DEAD_TIME, MORE_STEPS = 1.2, 0.25  # a factor, and what is added
-WEIGHTS = np.array([0.5, 0.25, 0.25])  # of the three plants
 STEP, LOAD = 0.4, 0.3  # halves of a range
-TRAVEL = 0.04  # times the squared travel, in ranges, is added to the logarithm of the cost
+TRAVEL = 0.025  # times the squared travel, in ranges, is added to the logarithm of the cost
+ALIKE = 0.1  # between two scores
 QUICKEST = 1.5  # radians a step
-USUAL = 32.0  # times ρ: the bandwidth at which the search starts
+# The search starts from a slow estimator and cheap moves. A quick estimator that only dear moves keep stable
+# can rehearse as well, but is fragile.
+FIRST_BANDWIDTH = 11.0  # times ρ
+FIRST_FACTOR = 0.5
 NOISES = 1024  # random numbers for each state
 
 REHEARSAL = np.dtype(
@@ -96,64 +100,74 @@ class Tuner:
         self._run = rehearsals[0]
         self._run["noise"] = np.random.default_rng(0).normal(size=(NOISES, MAX_DIMS))
         self._spans = np.array([(min(values), max(values)) for values in problem.actions.values()]).T
+        self._last: tuple[Tuning, float] | None = None  # and its score
         self._moves = {(1, 0), (-1, 0)}
         if any(actuator.move_cost is None for actuator in problem.actuators.values()):
             self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1)}
         each = 2500 + 0.2 * law.matrix.size * len(law.matrix)
         self._rehearse = Job(_rehearse, law, tracks, queries, rehearsals, self._plants, ns=each)
 
-    def search(self, near: Tuning | None) -> Working[Tuning]:
-        """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move."""
+    def search(self, may_keep: bool) -> Working[Tuning]:
+        """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move.
+
+        With `may_keep`, the last tuning stands if it rehearses about as it did.
+        """
         drafter = self._drafter
-        origin = near or Tuning(min(USUAL * drafter.decay, 1.0), 1 / max(drafter.reach.max(), 1.0))
+        origin = Tuning(
+            min(FIRST_BANDWIDTH * drafter.decay, 1.0), FIRST_FACTOR / max(drafter.reach.max(), 1.0)
+        )
         if abs(drafter.targets).max() >= horizon.FARTHEST or not drafter.slopes.any():
             return origin  # the cost has no least value to step to
         self._set_scene()
         yield PAUSE
+        if may_keep and self._last and abs((yield from self._score(self._last[0])) - self._last[1]) < ALIKE:
+            return self._last[0]
 
         def at(place: tuple[int, int]) -> Tuning:
             return Tuning(origin.bandwidth * 2 ** (place[0] / 2), origin.factor * 2.0 ** place[1])
 
         best = (0, 0)
         scores = {best: (yield from self._score(origin))}
-        for size in (1,) if near else (2, 1):
+        for size in (2, 1):
             for _ in range(8):
                 for right, up in sorted(self._moves):
                     place = (best[0] + size * right, best[1] + size * up)
                     if place not in scores and drafter.decay < at(place).bandwidth <= QUICKEST:
-                        scores[place] = yield from self._score(at(place))
+                        scores[place] = yield from self._score(at(place), scores[best])
                 if not scores[lowest := min(scores, key=scores.__getitem__)] < scores[best] - 0.003:
                     break
                 best = lowest
+        self._last = at(best), scores[best]
         return at(best)
 
     def _set_scene(self) -> None:
-        drafter, run, query, (states, actions) = (
-            self._drafter,
-            self._run,
-            self._query,
-            self._drafter.reach.shape,
-        )
-        query["low"][:actions], query["high"][:actions] = self._spans
-        sizes = (
-            np.minimum(STEP, drafter.reach.sum(axis=1) / 2)
-            * (drafter.slopes > 0)
-            / (drafter.slopes > 0).sum() ** 2
-        )
+        drafter, run, (states, actions) = self._drafter, self._run, self._drafter.reach.shape
+        self._query["low"][:actions], self._query["high"][:actions] = self._spans
+        within_reach = sum(drafter.effect_of_pulse(action, math.inf) for action in range(actions)) / 2
+        is_costed = drafter.slopes > 0
+        sizes = np.minimum(STEP, within_reach) * is_costed / is_costed.sum() ** 2
         run["start"][:states] = drafter.targets - sizes * (-1.0) ** np.arange(states)
         run["load"] = LOAD / math.sqrt(max(drafter.reach[:, 0].max(), 1.0))
         run["load_from"] = int(drafter.time_to_settle()) + 4 * self._law.designs["memory"][0]
         run["least_cost"] = drafter.least_cost
 
-    def _score(self, tuning: Tuning) -> Working[float]:
-        responses, plants, run, found = self._law.responses, self._plants, self._run, []
+    def _score(self, tuning: Tuning, to_beat: float = math.inf) -> Working[float]:
+        """It breaks off once the score, which only rises, is past `to_beat`."""
+        responses, plants, run, cost, travel = self._law.responses, self._plants, self._run, 0.0, 0.0
         yield from self._drafter.tune(tuning.bandwidth, self._drafter.move_costs(tuning.factor))
         more = 1 + np.maximum(MORE_GAIN, 3 * responses["gain_spread"])[:, None, None]
-        for gain, factor, steps in ((1.0, 1.0, 0.0), (more, 1.0, 0.0), (1.0, MORE_DEAD_TIME, MORE_STEPS)):
+        for weight, gain, factor, steps in (
+            (0.25, 1.0, MORE_DEAD_TIME, MORE_STEPS),
+            (0.25, more, 1.0, 0.0),
+            (0.5, 1.0, 1.0, 0.0),
+        ):
             plants[:] = responses
             plants["b"] *= gain
             plants["dead_time"] = factor * plants["dead_time"] + steps
             yield from self._rehearse(2 * run["load_from"])
-            found.append((run["cost"], run["travel"] / (2 * self._spans.shape[1])))
-        cost, travel = WEIGHTS @ found
-        return math.log(cost + 1e-300) + TRAVEL * travel**2 if math.isfinite(cost + travel) else math.inf
+            cost += weight * float(run["cost"])
+            travel += weight * float(run["travel"]) / (2 * self._spans.shape[1])
+            score = math.log(cost + 1e-300) + TRAVEL * travel**2
+            if not score < to_beat:
+                return math.inf
+        return score

@@ -32,6 +32,7 @@ RATIO = 0.6  # between the dead times that are tried, and between the bandwidths
 CREEP, RUNAWAY = 0.3, 2.0
 GLANCE, LOOK, STUDY = 6, 12, 20  # Gauss-Newton steps
 MOST_MOVES = 5
+WORTH = 0.01  # the share of the error that a parameter must take away, however long the history
 STEP_TIME = 0.3  # of 1/ρ: how far past the dead time a step response is judged
 OPTIONS = {
     "has_action_curves": slice(ACTION_CURVES, STATE_CURVE),
@@ -164,8 +165,9 @@ class Identifier:
         return Scored(fit, score, growth < RUNAWAY)
 
     def _price(self, fit: Boxed) -> float:
-        """Schwarz's criterion, and a little more for the search."""
-        return float(fit["loss"][0] + (math.log(self._size - self._first) / 2 + 1) * fit["count"][0])
+        """Schwarz's criterion, with a little more for the search and for what no structure here can fit."""
+        rows = self._size - self._first
+        return float(fit["loss"][0] + (math.log(rows) / 2 + 1 + WORTH * rows) * fit["count"][0])
 
     def _best_of(self, fits: Iterable[Boxed], steps: int) -> Working[Scored]:
         found = []
