@@ -149,7 +149,6 @@ class Designer:
             self._tuned_at = self._tuned_at if size < 2 * self._tuned_at else size
             move_costs = drafter.move_costs(factor)
         yield from drafter.tune(bandwidth, move_costs)
-        yield from drafter.set_periods(self._problem.actions)
         sizes = []
         for action, half in enumerate(self._law.responses["action_curves"]["half"][0, :actions]):
             effect = drafter.effect_of_pulse(action, self._jumps["duration"] / drafter.seconds)

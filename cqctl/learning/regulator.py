@@ -25,7 +25,14 @@ from cqctl.learning.lookahead.law import Law
 from cqctl.learning.model.likelihood import CANDIDATE
 from cqctl.learning.model.response import RESPONSE, bend
 from cqctl.learning.policy import probing
-from cqctl.learning.policy.modulator import MODULATOR, modulate, neighbours, settle_debt
+from cqctl.learning.policy.modulator import (
+    MODULATOR,
+    hold,
+    modulate,
+    neighbours,
+    set_up_modulators,
+    settle_debt,
+)
 from cqctl.learning.problem import Problem
 from cqctl.learning.scope import MAX_ACTIONS
 from cqctl.learning.sizing import MAX_DIMS
@@ -183,9 +190,7 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
         wanted = chosen = query.wanted[action]
         modulator, levels = step.modulators[action], running.levels[action]
         if modulator.count and design.states:
-            chosen = modulate(
-                modulator, levels, design.curves[design.states + action], design.period[action], wanted
-            )
+            chosen = modulate(modulator, levels, design, action, wanted)
         elif modulator.count:
             lower, upper = neighbours(levels[: modulator.count], wanted)
             chosen = lower if wanted - lower < upper - wanted else upper
@@ -235,9 +240,9 @@ def _end_step(running: Running, law: Law, course: Course, turn: int) -> None:
     copy(law.course[0], course.parameters)
     if design.states:
         for action in range(step.actions):
-            curve = design.curves[design.states + action]
-            most = design.period[action] * (curve.points[-1] - curve.points[0]) * step.was_in_charge
-            step.shortfall[action] = settle_debt(step.modulators[action], most, step.shortfall[action])
+            step.shortfall[action] = settle_debt(
+                step.modulators[action], design, action, step.shortfall[action]
+            )
         horizon.step(law, track, row[ACTIONS + step.actions :], row[ACTIONS:], step.shortfall)
         if not step.was_in_charge:
             horizon.hold_plan(law, track)
@@ -261,11 +266,10 @@ def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool
         horizon.copy_plan(law, running.tracks[0].plan, running.queries[0].plan)
     if turn == Turn.OTHER:
         copy(step.wanted, step.action)
+        copy(step.chosen, step.action)
     for action in range(step.actions):
-        modulator, baseline = step.modulators[action], step.baseline[action]
-        level = step.action[action] if turn == Turn.OTHER else step.chosen[action]
-        modulator.held = modulator.held + ticks if level == modulator.level else ticks
-        modulator.level = level
+        baseline = step.baseline[action]
+        hold(step.modulators[action], step.chosen[action], ticks)
         if turn == Turn.OTHER or not math.isnan(baseline):
             state.anchor[action] = step.action[action] if turn == Turn.OTHER else baseline
     if step.is_fresh and not _is_good(step):
@@ -298,40 +302,31 @@ class Regulator:
     """The caller fills `sample` before `decide` and `follow`, and `action` before `follow`."""
 
     def __init__(self, problem: Problem, memory: Arrays, parameters: Floats, clocks: Floats) -> None:
-        self.law, self.course = (
-            empty_law(problem, memory["responses"]),
-            Course.of(problem, parameters, clocks),
-        )
+        self.law = empty_law(problem, memory["responses"])
+        self.course = Course.of(problem, parameters, clocks)
+        self.safe = tuple(float(actuator.safe) for actuator in problem.actuators.values())
         steps, dims, actions = np.zeros(1, STEP), len(problem.axes), len(problem.actions)
         self._step = step = steps[0]
         step["dims"], step["actions"], step["h"], step["rho"] = dims, actions, problem.h, problem.rho
         step["is_held"] = any(it.continuous and it.dwell for it in problem.actuators.values())
-        step["middle"][:dims], step["farthest"][:dims] = (
-            np.mean(problem.ranges, 1),
-            WILDEST * np.ptp(problem.ranges, 1),
-        )
-        levels = np.zeros((actions, max(map(len, problem.actions.values()))))
-        for action, (name, actuator) in enumerate(problem.actuators.items()):
-            values, modulator = sorted(problem.actions[name]), step["modulators"][action]
-            step["low"][action], step["high"][action], levels[action, : len(values)] = (
-                values[0],
-                values[-1],
-                values,
-            )
-            modulator["count"], modulator["dwell"] = (
-                0 if actuator.continuous else len(values),
-                actuator.dwell / problem.h - 1e-6,
-            )
-        self.safe = tuple(float(actuator.safe) for actuator in problem.actuators.values())
-        self.sample, self.action, self.baseline = (
-            step[name][:count]
-            for name, count in (("sample", dims), ("action", actions), ("baseline", actions))
-        )
+        step["middle"][:dims] = np.mean(problem.ranges, axis=1)
+        step["farthest"][:dims] = WILDEST * np.ptp(problem.ranges, axis=1)
+        step["low"][:actions] = [min(values) for values in problem.actions.values()]
+        step["high"][:actions] = [max(values) for values in problem.actions.values()]
+        self.sample, self.action = step["sample"][:dims], step["action"][:actions]
+        self.baseline = step["baseline"][:actions]
         self.baseline[:] = math.nan
-        shared = (memory[name] for name in ("regulation", "history", "recent", "jumps"))
         self.running = Running(
-            steps, np.zeros(1, TRACK), np.zeros(1, QUERY), *shared, levels, parameters.copy()
-        )  # type: ignore[call-arg]
+            steps=steps,
+            tracks=np.zeros(1, TRACK),
+            queries=np.zeros(1, QUERY),
+            regulations=memory["regulation"],
+            histories=memory["history"],
+            recent=memory["recent"],
+            jumps=memory["jumps"],
+            levels=set_up_modulators(step["modulators"], problem),
+            decided_for=parameters.copy(),
+        )
         self._decide = bound(_decide, (self.running, self.law, self.course), True)
         self.follow = bound(_follow, (self.running, self.law, self.course), 0, True, 1)
         self.restart(is_safe=True)
@@ -349,8 +344,7 @@ class Regulator:
         step["is_fresh"], step["tick"], step["samples"], step["sums"] = True, 0, 0, 0.0
         step["modulators"]["debt"] = 0.0
         if is_safe:
-            modulators, state = step["modulators"][: len(self.safe)], self.running.regulations[0]["probing"]
-            step["applied"][: len(self.safe)] = state["anchor"][: len(self.safe)] = modulators["level"] = (
-                self.safe
-            )
-            modulators["held"] = math.inf
+            anchor = self.running.regulations[0]["probing"]["anchor"]
+            for array in (step["applied"], step["modulators"]["level"], anchor):
+                array[: len(self.safe)] = self.safe
+            step["modulators"]["held"] = math.inf

@@ -1,7 +1,6 @@
 """From responses to a law: the tables that turn a plan into a forecast, and the scales of the cost."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.law import DESIGN, KNOTS, PAST, POINTS, Law
 from cqctl.learning.model.response import RESPONSE, SIZE, coast, straight_curves
 from cqctl.learning.objective import RATE, Objective
-from cqctl.learning.problem import End, Problem
+from cqctl.learning.problem import Actuator, End, Problem
 from cqctl.learning.slices import PAUSE, Job, Work, bound, charge
 
 # In units of 1/ρ.
@@ -97,10 +96,11 @@ class Drafter:
         self.reach = np.zeros((states, self._actions))  # the greatest effect of a unit of each action
         self.targets, self.slopes = np.zeros(states), np.zeros(states)
         self.worth, self.least_cost = np.zeros(self._actions), 0.0
+        self.switching = 0.0  # the travel a step that listed values have anyway, in halves of a range
         self.seconds = self.decay = 0.0  # a step, and ρ times that
 
     def draft(self, step: int, parameters: Floats) -> Work:
-        """All but what `tune` and `set_periods` set."""
+        """All but what `tune` sets."""
         law, design, responses, states = (
             self._law,
             self._design,
@@ -109,7 +109,7 @@ class Drafter:
         )
         self.seconds = step * self._problem.h
         self.decay = max(self._problem.rho * self.seconds, LAST_POINT / LONGEST)
-        design["states"], law.course[:] = states, parameters
+        design["states"], design["step"], law.course[:] = states, step, parameters
         design["curves"][:states] = responses["curve"]
         design["curves"][states : states + self._actions] = responses["action_curves"][0, : self._actions]
         design["width"][:states] = ROUNDING * np.maximum(responses["noise"], FINEST)
@@ -125,6 +125,12 @@ class Drafter:
             yield PAUSE
         yield from self._tabulate(np.array(hats), first)
         yield from self._scale_cost()
+        order, a = responses[["order", "a"]][self.slopes.argmax()]
+        design["fading"] = np.clip(a[order - 1] / (a[order - 2] if order > 1 else 1.0), 0.0, 1.0)
+        self.switching = 0.0
+        for action, (name, actuator) in enumerate(self._problem.actuators.items()):
+            if not actuator.continuous:
+                yield from self._set_period(action, actuator, self._problem.actions[name])
 
     def tune(self, bandwidth: float, move_costs: Floats) -> Work:
         """The filters' bandwidth in radians a step, and each action's `move_cost` as the config has it."""
@@ -159,31 +165,24 @@ class Drafter:
         )
         return float(1 + min(4 * abs(late - early) / (late + 1e-300), 2)) * steps
 
-    def set_periods(self, values: Mapping[str, tuple[float, ...]]) -> Work:
-        """How long a listed value is held: until its ripple would show, or would cost more than a switch."""
-        design, responses = self._design, self._law.responses
-        for action, (name, actuator) in enumerate(self._problem.actuators.items()):
-            design["period"][action] = 0.0
-            if actuator.continuous:
-                continue
-            steps = np.geomspace(1, REACH / self.decay + 1, 40)
-            gap, delta = (
-                np.diff(sorted(values[name])).max(initial=0.0) / self._half(action),
-                np.exp(1j * np.pi / steps) - 1,
-            )
-            ripples = []  # the mean size of each state's, under a square wave
-            for it in responses:
-                a, b = [1.0, *it["a"][: it["order"]]], it["b"][action, : it["order"]]
-                ripples.append(4 / np.pi**2 * gap * abs(np.polyval(b, delta) / np.polyval(a, delta)))
-                yield charge(40_000)
-            if actuator.move_cost is None:
-                shows = (ripples > np.maximum(RIPPLE_SHARE * responses["noise"], RIPPLE)[:, None])[
-                    self.slopes > 0
-                ].any(axis=0)
-                period = steps[max(int(np.append(shows, True).argmax()) - 1, 0)]
-            else:
-                period = steps[(self.slopes @ ripples + design["move_cost"][action] * gap / steps).argmin()]
-            design["period"][action] = max(period, actuator.dwell / self.seconds)
+    def _set_period(self, action: int, actuator: Actuator, values: tuple[float, ...]) -> Work:
+        """Half a cycle between two listed values: until the ripple would show, or cost more than a switch."""
+        responses, steps = self._law.responses, np.geomspace(1, REACH / self.decay + 1, 40)
+        gap = np.diff(sorted(values)).max(initial=0.0) / self._half(action)
+        delta, ripples = np.exp(1j * np.pi / steps) - 1, np.zeros((len(responses), len(steps)))
+        for ripple, response in zip(ripples, responses, strict=True):  # its mean size under a square wave
+            a, b = [1.0, *response["a"][: response["order"]]], response["b"][action, : response["order"]]
+            ripple[:] = 4 / np.pi**2 * gap * abs(np.polyval(b, delta) / np.polyval(a, delta))
+            yield charge(40_000)
+        if actuator.move_cost is None:
+            allowed = np.maximum(RIPPLE_SHARE * responses["noise"], RIPPLE)
+            shows = (ripples > allowed[:, None])[self.slopes > 0].any(axis=0)
+            period = steps[max(int(np.append(shows, True).argmax()) - 1, 0)]
+        else:
+            switch = actuator.move_cost * self._half(action) / self.seconds * gap
+            period = steps[(self.slopes @ ripples + switch / steps).argmin()]
+        self._design["period"][action] = period = max(period, actuator.dwell / self.seconds)
+        self.switching += gap / period
 
     def _half(self, action: int) -> float:
         return float(self._law.responses["action_curves"]["half"][0, action])

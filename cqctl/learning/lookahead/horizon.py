@@ -321,5 +321,6 @@ def find_limits(law: Law, track: Record, actions: Floats) -> None:
             for _ in range(14):
                 middle = (inside + outside) / 2
                 inside, outside = (inside, middle) if _fails(law, state, middle) else (middle, outside)
-            track.limits[state, side] = inside - math.copysign(design.margin[state], 2 * side - 1)
+            margin = design.margin[state] * slope(design.curves[state], unbend(design.curves[state], inside))
+            track.limits[state, side] = inside - math.copysign(margin, 2 * side - 1)
         _fails(law, state, z)

@@ -29,6 +29,7 @@ DESIGN = np.dtype(
         ("states", "i8"),  # that are modelled; 0 where there is no law yet
         ("actions", "i8"),
         ("signals", "i8"),  # those states, and then the actions if the cost reads one
+        ("step", "i8"),  # ticks
         ("memory", "i8"),  # steps
         ("cost", "i8", 2),  # where its code starts and stops
         ("failure", "i8", 2),
@@ -39,7 +40,8 @@ DESIGN = np.dtype(
         ("margin", "f8", MAX_DIMS),  # that is kept from a limit
         ("move_cost", "f8", MAX_ACTIONS),  # in steps of cost, for half the range
         ("slew", "f8", MAX_ACTIONS),  # halves of the range a step
-        ("period", "f8", MAX_ACTIONS),  # the steps for which a listed value is held at least; 0 for a range
+        ("period", "f8", MAX_ACTIONS),  # steps: half a cycle between two listed values; 0 for a range
+        ("fading", "f8"),  # the share of a past action's effect that goes in a step: one over the summed lags
         ("knot", "f8", KNOTS),  # steps from now
         ("gap", "f8", KNOTS),  # from the knot before
         ("knot_share", "f8", KNOTS),  # discounted

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cqctl.formulas.machine import evaluate
-from cqctl.jit import kernel
-from cqctl.learning.algebra import copy
-from cqctl.learning.arrays import Boxed
+from cqctl.jit import inlined, kernel
+from cqctl.learning.algebra import assign
+from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.design import Drafter
 from cqctl.learning.lookahead.law import Law
-from cqctl.learning.model.response import SIZE, advance, push, settle, unbend
+from cqctl.learning.model.response import SIZE, advance, bend, push, settle, unbend
+from cqctl.learning.policy.modulator import MODULATOR, hold, modulate, set_up_modulators, settle_debt
 from cqctl.learning.problem import Problem
 from cqctl.learning.scope import MAX_ACTIONS
 from cqctl.learning.sizing import MAX_DIMS
@@ -39,9 +40,12 @@ REHEARSAL = np.dtype(
     [
         ("start", "f8", MAX_DIMS),
         ("x", "f8", (MAX_DIMS, SIZE)),
+        ("ripple", "f8", (MAX_DIMS, SIZE)),
         ("load", "f8"),
         ("load_from", "i8"),  # step
-        ("no_ripple", "f8", MAX_ACTIONS),
+        ("applied", "f8", MAX_ACTIONS),
+        ("ripples", "f8", MAX_ACTIONS),
+        ("modulators", MODULATOR, MAX_ACTIONS),
         ("least_cost", "f8"),
         ("cost", "f8"),
         ("travel", "f8"),  # halves of a range
@@ -55,39 +59,66 @@ class Tuning(NamedTuple):
     factor: float  # of `Drafter.move_costs`
 
 
+class Scene(NamedTuple):
+    tracks: Boxed
+    queries: Boxed
+    rehearsals: Boxed
+    plants: Boxed  # responses
+    levels: Floats
+
+
+@inlined
+def _begin(law: Law, scene: Scene) -> None:
+    design, track, query, run = law.designs[0], scene.tracks[0], scene.queries[0], scene.rehearsals[0]
+    for action in range(design.actions):
+        query.applied[action] = run.applied[action] = (query.low[action] + query.high[action]) / 2
+        run.modulators[action].level, run.modulators[action].debt = run.applied[action], 0.0
+        run.modulators[action].held = math.inf
+    for state in range(design.states):
+        query.states[scene.plants[state].state] = unbend(scene.plants[state].curve, run.start[state])
+    horizon.start(law, track, query.states, query.applied)
+    for state in range(design.states):
+        settle(scene.plants[state], run.x[state], run.start[state], track.past)
+        assign(run.ripple[state], 0.0)
+    run.cost = run.travel = 0.0
+
+
+@inlined
+def _act(law: Law, scene: Scene) -> None:
+    design, track, query, run = law.designs[0], scene.tracks[0], scene.queries[0], scene.rehearsals[0]
+    horizon.look_ahead(law, track, query)
+    for action in range(design.actions):
+        curve, modulator = design.curves[design.states + action], run.modulators[action]
+        wanted = chosen = query.applied[action] = query.wanted[action]
+        if modulator.count:
+            chosen = modulate(modulator, scene.levels[action], design, action, wanted)
+            hold(modulator, chosen, design.step)
+            shortfall = bend(curve, wanted) - bend(curve, chosen)
+            run.ripples[action] = settle_debt(modulator, design, action, shortfall)
+        run.travel += abs(chosen - run.applied[action]) / curve.half
+        run.applied[action] = law.frame[design.slot[design.states + action]] = chosen
+    horizon.copy_plan(law, track.plan, query.plan)
+    horizon.step(law, track, query.states, run.applied, run.ripples)
+
+
 @kernel
-def _rehearse(
-    law: Law, tracks: Boxed, queries: Boxed, rehearsals: Boxed, plants: Boxed, start: int, stop: int
-) -> None:
-    design, track, query, run = law.designs[0], tracks[0], queries[0], rehearsals[0]
+def _rehearse(law: Law, scene: Scene, start: int, stop: int) -> None:
+    design, track, query, run = law.designs[0], scene.tracks[0], scene.queries[0], scene.rehearsals[0]
     if start == 0:
-        for action in range(design.actions):
-            query.applied[action] = (query.low[action] + query.high[action]) / 2
-        for state in range(design.states):
-            query.states[plants[state].state] = unbend(plants[state].curve, run.start[state])
-        horizon.start(law, track, query.states, query.applied)
-        for state in range(design.states):
-            settle(plants[state], run.x[state], run.start[state], track.past)
-        run.cost = run.travel = 0.0
+        _begin(law, scene)
     for step in range(start, stop):
         for state in range(design.states):
-            plant = plants[state]
+            plant = scene.plants[state]
             noise = run.noise[step % NOISES, state] * plant.noise * plant.curve.half
-            query.states[plant.state] = unbend(plant.curve, run.x[state, 0]) + noise
-        horizon.look_ahead(law, track, query)
-        for action in range(design.actions):
-            half = design.curves[design.states + action].half
-            run.travel += abs(query.wanted[action] - query.applied[action]) / half
-        copy(query.applied, query.wanted)
-        horizon.copy_plan(law, track.plan, query.plan)
-        horizon.step(law, track, query.states, query.applied, run.no_ripple)
+            query.states[plant.state] = unbend(plant.curve, run.x[state, 0] + run.ripple[state, 0]) + noise
+        _act(law, scene)
         for state in range(design.states):
-            advance(plants[state], run.x[state], track.past)
+            plant = scene.plants[state]
+            advance(plant, run.x[state], track.past)
+            advance(plant, run.ripple[state], track.ripple_past)
             if step >= run.load_from:
-                push(plants[state], run.x[state], 0, run.load)
-            law.frame[design.slot[state]] = unbend(plants[state].curve, run.x[state, 0])
-        for action in range(design.actions):
-            law.frame[design.slot[design.states + action]] = query.applied[action]
+                push(plant, run.x[state], 0, run.load)
+            law.frame[design.slot[state]] = unbend(plant.curve, run.x[state, 0] + run.ripple[state, 0])
         run.cost += abs(evaluate(law.code, design.cost[0], design.cost[1], law.frame) - run.least_cost)
 
 
@@ -105,7 +136,10 @@ class Tuner:
         if any(actuator.move_cost is None for actuator in problem.actuators.values()):
             self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1)}
         each = 2500 + 0.2 * law.matrix.size * len(law.matrix)
-        self._rehearse = Job(_rehearse, law, tracks, queries, rehearsals, self._plants, ns=each)
+        levels = set_up_modulators(self._run["modulators"], problem)
+        self._rehearse = Job(
+            _rehearse, law, Scene(tracks, queries, rehearsals, self._plants, levels), ns=each
+        )
 
     def search(self, may_keep: bool) -> Working[Tuning]:
         """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move.
@@ -166,7 +200,11 @@ class Tuner:
             plants["dead_time"] = factor * plants["dead_time"] + steps
             yield from self._rehearse(2 * run["load_from"])
             cost += weight * float(run["cost"])
-            travel += weight * float(run["travel"]) / (2 * self._spans.shape[1])
+            travel += (
+                weight
+                * max(float(run["travel"]) - 2 * run["load_from"] * self._drafter.switching, 0.0)
+                / (2 * self._spans.shape[1])
+            )
             score = math.log(cost + 1e-300) + TRAVEL * travel**2
             if not score < to_beat:
                 return math.inf

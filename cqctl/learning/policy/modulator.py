@@ -1,14 +1,16 @@
 """Makes a wanted action from listed values, by switching between the two that it lies between.
 
-The debt is the sum of what was wanted less what was applied. A switch comes when it reaches the bound at
-which the shorter of the two spells lasts `period`, so it swings evenly about zero and leaves no offset.
+The debt is the sum of what was wanted less what was applied, fading as the plant forgets it. A switch comes
+when it reaches the bound at which a cycle lasts two periods, or its shorter spell the dwell. So it swings
+evenly about zero, and leaves no offset.
 """
 
 import numpy as np
 
 from cqctl.jit import inlined, kernel
-from cqctl.learning.arrays import Floats, Record
+from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.model.response import bend
+from cqctl.learning.problem import Problem
 
 MODULATOR = np.dtype(
     [
@@ -21,35 +23,52 @@ MODULATOR = np.dtype(
 )
 
 
+def set_up_modulators(modulators: Boxed, problem: Problem) -> Floats:
+    """Returns each action's levels, rising."""
+    levels = np.zeros((len(problem.actions), max(map(len, problem.actions.values()))))
+    for action, (name, actuator) in enumerate(problem.actuators.items()):
+        values = sorted(problem.actions[name])
+        levels[action, : len(values)] = values
+        modulators["count"][action] = 0 if actuator.continuous else len(values)
+        modulators["dwell"][action] = actuator.dwell / problem.h - 1e-6
+    return levels
+
+
 @inlined
 def neighbours(levels: Floats, wanted: float) -> tuple[float, float]:
-    """`levels` rise. Both are the same at an end."""
-    lower = upper = levels[0]
-    for level in levels:
-        lower, upper = (level, level) if level <= wanted else (lower, level)
-        if level > wanted:
-            break
-    return (lower, upper) if wanted > levels[0] else (lower, lower)
+    """`levels` rise."""
+    upper = min(1, len(levels) - 1)
+    while upper < len(levels) - 1 and levels[upper] <= wanted:
+        upper += 1
+    return levels[max(upper - 1, 0)], levels[upper]
 
 
 @kernel
-def modulate(modulator: Record, levels: Floats, curve: Record, period: float, wanted: float) -> float:
-    lower, upper = neighbours(levels[: modulator.count], wanted)
+def modulate(modulator: Record, levels: Floats, design: Record, action: int, wanted: float) -> float:
     if modulator.held < modulator.dwell:
         return float(modulator.level)
+    lower, upper = neighbours(levels[: modulator.count], wanted)
+    curve, shortest = design.curves[design.states + action], max(modulator.dwell / design.step, 1.0)
     v = bend(curve, wanted)
     rise, fall = v - bend(curve, lower), bend(curve, upper) - v  # of the debt in a step under each
-    bound = period * max(rise, fall) / 2
+    bound = max(design.period[action] * rise * fall / (rise + fall + 1e-300), shortest * max(rise, fall) / 2)
     if modulator.level == lower:
         return upper if modulator.debt + rise / 2 > bound else lower
     if modulator.level == upper:
         return lower if modulator.debt - fall / 2 < -bound else upper
-    return upper if modulator.debt + period * (rise - fall) / 2 > 0 else lower
+    return upper if modulator.debt + shortest * (rise - fall) / 2 > 0 else lower
+
+
+@inlined
+def hold(modulator: Record, level: float, ticks: int) -> None:
+    modulator.held = modulator.held + ticks if level == modulator.level else ticks
+    modulator.level = level
 
 
 @kernel
-def settle_debt(modulator: Record, most: float, shortfall: float) -> float:
-    """Add a step's shortfall, but forgive what passes `most`. Returns its ripple: the debt's fall."""
-    before = modulator.debt
+def settle_debt(modulator: Record, design: Record, action: int, shortfall: float) -> float:
+    """Add a step's shortfall, but forgive what passes a period of the whole range. Returns the ripple."""
+    points, before = design.curves[design.states + action].points, modulator.debt * (1 - design.fading)
+    most = design.period[action] * (points[-1] - points[0])
     modulator.debt = min(max(before + shortfall, -most), most)
     return float(before - modulator.debt)

@@ -104,13 +104,14 @@ class LawCode:
         design, step = self._design, self._running.steps[0]
         yield from (design["width"][: design["signals"]], design["margin"][: self._states])
         yield from (design[name][: self._actions] for name in ("move_cost", "slew", "period"))
-        yield from (design[name] for name in ("knot_share", "gap", "ahead", "share"))
+        yield from (design[name] for name in ("fading", "knot_share", "gap", "ahead", "share"))
         yield from (step[name][: self._actions].astype(np.float32) for name in ("low", "high"))
 
     def _lists(self) -> Iterator[tuple[Any, ...]]:
         """The levels are as the guard applies them, in single precision, so that they compare equal."""
         for it, levels in zip(self._running.steps[0]["modulators"], self._running.levels, strict=False):
-            yield it["count"], math.ceil(min(it["dwell"], MOST_TICKS)), levels.astype(np.float32)
+            shortest = max(it["dwell"] / self._design["step"], 1.0)
+            yield it["count"], math.ceil(min(it["dwell"], MOST_TICKS)), shortest, levels.astype(np.float32)
 
 
 def _count(table: Any) -> int:
