@@ -202,6 +202,7 @@ def _config_of(conditions: Conditions) -> Config:
         "state": {a.name: {"range": [a.low, a.high], "periodic": a.periodic} for a in problem.axes},
         "action": actions,
         "objective": {"rho": problem.rho, "cost": "0"},
+        "limits": {"response_time": math.inf},
     }
     return validate(tables, with_driver=False)
 
@@ -225,7 +226,7 @@ def _on_states(config: Config) -> Config:
         },
         "objective": config.objective.model_copy(update={"cost": "0", "cost_form": "rate"}),
         "episode": Episode(),
-        "limits": Limits(),
+        "limits": Limits(response_time=math.inf),
         "baseline": None if lacks_baseline else config.baseline,
     }
     fields = [name for name, parameter in config.parameters.items() if parameter.field]

@@ -291,6 +291,9 @@ class Limits(Table):
     """A recovery that takes longer is a fault. Default: the larger of 60 s and 20/rho."""
     blind_time: Positive | None = None
     """Seconds without a good sample that make a fault. Default: the larger of 0.1 s and 2h."""
+    response_time: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
+    """Seconds for which the plant may fail to answer its actuator; `inf` turns that fault off. Default: from
+    the model, and 1/rho without one."""
     start_time: Positive | None = None
     """Seconds to wait for the first sample. Default: the larger of 3 s and 2h."""
     hang_time: Positive | None = None

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from cqctl.config.parameters import first_values
 from cqctl.config.schema import Config
+from cqctl.control.answering import Efforts
 from cqctl.control.baseline import make_baseline
 from cqctl.control.counters import REASONS, Count, Counters
 from cqctl.control.episodes import Episodes, Turn
@@ -84,6 +85,8 @@ class Controller:
         )
         self._wanted, self._message = self.guard.safe, self._named(self.action)
         self._index, self._time, self._next_decision = -1, 0.0, 0
+        self._mode = mode_state.mode  # at the start of the last tick
+        self._efforts = Efforts(config, agent.problem, self.signals)
         self._teach = self._usable = self._decided = self._teaches_q = False
 
     def may_plan(self) -> bool:
@@ -113,6 +116,7 @@ class Controller:
 
     def break_off(self, is_safe: bool = False) -> None:
         """The next sample does not follow on from the last, so what was estimated no longer holds."""
+        self._efforts.forget()
         if self._regulating:
             self._regulating.restart(is_safe)
 
@@ -121,7 +125,7 @@ class Controller:
         if index != self._index + 1:
             self._skip(index - self._index - 1)
         self._index, self._time = index, index * self._h
-        mode = self.mode_state.mode
+        mode = self._mode = self.mode_state.mode
         self._teach, self.in_tick = mode in LEARNING, True
         self._decided = self._teaches_q = self.was_reset = False
         if self._follows:
@@ -147,8 +151,7 @@ class Controller:
         counts[Count.TICKS] += 1
         counts[Count.SWITCHES] = self.guard.switches
         action, decided = self.action, self._decided
-        if self._regulating:
-            self._regulating.follow(not self.bad, action, self._teach)
+        trouble = self._regulating and self._regulating.follow(not self.bad, action, self._mode)
         if self._delay.length:
             action, decided = self._delay.push(action, decided)
         if self._usable:
@@ -157,12 +160,28 @@ class Controller:
         else:
             self.signals.set_action(action)
             transitions.cut()
+        if trouble or (self._efforts.watched and (trouble := self._check_efforts())):
+            self._stop_believing(*trouble)
         if self.bad:
             counts[Count.DROPPED + REASONS.index(self.bad.reason)] += 1
             return
         counts[Count.OUTSIDE] += self.signals.outside
         if episodes.jumps:
             self._start_afresh()
+
+    def _check_efforts(self) -> tuple[str, float] | None:
+        if self._mode not in DRIVING or (self._regulating and self._regulating.has_law()):
+            self._efforts.forget()
+        elif not self.bad:
+            return self._efforts.check(self._time, self.action)
+        return None
+
+    def _stop_believing(self, cause: str, seconds: float) -> None:
+        self.fault(cause)
+        self.break_off()
+        if self._teach:
+            self.agent.retract(seconds)
+            self.has_new_objective = True  # so that mode frozen too plans again without it
 
     def _sense(self, sample: Sample | BadSample, late: bool, mode: Mode) -> None:
         """Raises Fault."""
@@ -251,7 +270,7 @@ class Controller:
         self._counts[Count.MISSED] += ticks
         self._delay.skip(ticks)
         if self._regulating:
-            self._regulating.follow(False, self.action, self._teach, ticks)
+            self._regulating.follow(False, self.action, self._mode, ticks)
         self.transitions.cut()
 
     def _start_afresh(self) -> None:
@@ -310,6 +329,7 @@ class Controller:
 
     def _note_parameters(self, moves_state: bool, is_sudden: bool) -> None:
         self.has_new_objective = True
+        self._efforts.note_parameters()
         if moves_state:
             self.transitions.drop()
         if moves_state and is_sudden:

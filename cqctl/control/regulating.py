@@ -3,9 +3,11 @@
 import math
 
 from cqctl.config.schema import Config
+from cqctl.control.answering import no_effect
 from cqctl.control.baseline import make_baseline
+from cqctl.control.modes import DRIVING, LEARNING, Mode
 from cqctl.control.signals import Signals
-from cqctl.learning.regulation import EXPLORING, GRID, OTHER, PROBING, REGULATOR, Regulation
+from cqctl.learning.regulation import EXPLORING, GRID, LOOK_AHEAD, OTHER, PROBING, REGULATOR, Regulation
 
 
 class Regulating:
@@ -15,6 +17,9 @@ class Regulating:
         self._spans = [(min(values), max(values)) for values in regulation.problem.actions.values()]
         self._anchor: tuple[float, ...] | None = None  # the baseline's action at the last tick, while probing
         self._turn, self._has_acted = OTHER, False
+        self._step, self._mode = regulation.regulator.step, Mode.SAFE
+        self._stage = -1
+        self._response_time = config.limits.response_time or math.nan
 
     def is_in_charge(self) -> bool:
         return self._regulation.stage != GRID
@@ -33,12 +38,31 @@ class Regulating:
         self._turn, self._has_acted = EXPLORING if explore else REGULATOR, True
         return self._regulation.choose(self._state, explore)
 
-    def follow(self, has_sample: bool, action: tuple[float, ...], teaches: bool, ticks: int = 1) -> None:
-        """Without a sample the last action holds, and so does the last turn."""
+    def follow(
+        self, has_sample: bool, action: tuple[float, ...], mode: Mode, ticks: int = 1
+    ) -> tuple[str, float] | None:
+        """Returns the cause and its age in seconds, if the plant has stopped answering.
+
+        Without a sample the last action holds, and so does the last turn.
+        """
+        regulation = self._regulation
+        if mode is not self._mode or regulation.stage != self._stage:
+            self._mode, self._stage = mode, regulation.stage
+            self._step["is_watched"], self._step["response_time"] = mode in DRIVING, self._response_time
+            self._step["is_stirred"] = regulation.reads_logs or (mode is Mode.LEARN and self._stage == GRID)
         if has_sample and not self._has_acted:
             self.resign()
         self._has_acted = False
-        self._regulation.follow(self._state if has_sample else None, action, self._turn, teaches, ticks)
+        if not regulation.follow(
+            self._state if has_sample else None, action, self._turn, mode in LEARNING, ticks
+        ):
+            return None
+        (actions, states, seconds), problem = regulation.verdict(), regulation.problem
+        acting = " or ".join(list(problem.actions)[action] for action in actions)
+        return no_effect(acting, " or ".join(problem.axes[state].name for state in states), seconds), seconds
+
+    def has_law(self) -> bool:
+        return self._regulation.stage == LOOK_AHEAD
 
     def resign(self) -> None:
         self._turn = OTHER
@@ -46,6 +70,7 @@ class Regulating:
             self._set_anchor(None)
 
     def restart(self, is_safe: bool) -> None:
+        self._stage = -1  # another controller may have had the regulator meanwhile
         self._regulation.regulator.restart(is_safe)
 
     def _set_anchor(self, anchor: tuple[float, ...] | None) -> None:

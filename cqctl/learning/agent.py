@@ -30,6 +30,7 @@ IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets
 LONGEST_IDLE = 0.2  # s
 STILL = 0.002  # of the range of V: the mean change in a round at which Q has converged
 MOST_ROUNDS = 6
+UNSEEN = 0.2  # of 1/ρ and of the time for which it showed: how long before that a rig may have broken
 RAMP = 100  # transitions: changes of the parameters that come closer together are one change
 
 
@@ -200,6 +201,19 @@ class Agent:
                     self.planner.has_new_parameters = True
                 if self._averages:
                     ifapp.stamp(self._averages, self.problem, self._parameters)
+
+    def retract(self, seconds: float) -> None:
+        """The rig has been broken for so long, and for a while before that showed. None of it is to teach."""
+        seconds = (1 + UNSEEN) * seconds + UNSEEN / self.problem.rho
+        if self.regulation:
+            self.regulation.retract(seconds)
+        if self.planner:
+            record, stride = self.memory["dataset"][0], self.memory["queue"]["stride"][0]
+            self.queue.drop_open_row()
+            first = self.queue.written - math.ceil(seconds / (self.problem.h * self.problem.hold * stride))
+            is_pending = record["retracted_from"] < record["retracted_to"]
+            record["retracted_from"] = min(record["retracted_from"], first) if is_pending else first
+            record["retracted_to"], self.planner.has_new_parameters = self.queue.written, True
 
     def pause(self) -> None:
         """Ticks may go on, but until the next `plan`, another process can take `stored(as_paused=True)`."""

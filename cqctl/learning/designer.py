@@ -8,11 +8,13 @@ from cqctl.jit import kernel
 from cqctl.learning import scope
 from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
 from cqctl.learning.data.history import ACTIONS, BLOCK, FOLLOWS, KEPT, RECENT, History
+from cqctl.learning.estimator.answering import forget
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.design import Drafter, copy_law, empty_law
 from cqctl.learning.lookahead.horizon import QUERY, TRACK
 from cqctl.learning.lookahead.law import Law
 from cqctl.learning.lookahead.tuning import Tuner
+from cqctl.learning.model.response import summed_lags
 from cqctl.learning.model.responses import Finding, Responses
 from cqctl.learning.problem import Problem
 from cqctl.learning.regulator import Regulator, Stage
@@ -29,6 +31,7 @@ TRUSTED = (
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
 PATIENCE = 2.5  # 1/ρ of probing, after which Q takes over
+PUSH = 0.3  # of the summed lags
 JUMP_EFFECT = (20.0, 0.02, 0.06)  # on a state: so many times its noise, but within these halves of its range
 
 
@@ -101,11 +104,11 @@ class Designer:
         return float(max(wanted - news, FIRST_FIT - size))
 
     def _review(self, is_thorough: bool = False) -> Work:
-        record, stage, live = self._record, self.stage, self._regulator.law.responses
+        record, stage = self._record, self.stage
         size = int(self.history.record["size"])
         if size < FIRST_FIT:
             return
-        is_trusted = stage is Stage.LOOK_AHEAD and _uncertainty(live) < TRUSTED
+        is_trusted = stage is Stage.LOOK_AHEAD and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
         is_settled = stage is not Stage.PROBING and size < 1.5 * record["searched"] and not is_thorough
@@ -164,12 +167,24 @@ class Designer:
             self._regulator.restart()
         record["bandwidth"], record["move_costs"][:actions] = bandwidth, move_costs
         state, uncertainty = record["probing"], _uncertainty(self._law.responses)
+        record["is_trusted"] = uncertainty < TRUSTED
+        self._set_patience(bandwidth)
         state["size"][:actions], state["eagerness"] = sizes, 2 * np.clip(uncertainty / SURE - 1, 0, 1)
         if self.stage is not Stage.LOOK_AHEAD:
             record["stage"], record["first_amplitude"] = Stage.LOOK_AHEAD, state["amplitude"]
         if uncertainty < SURE:
             state["amplitude"] = 1.0
         yield PAUSE
+
+    def _set_patience(self, bandwidth: float) -> None:
+        """Steps for which the plant may fail to answer: until a push and the dead time have passed."""
+        responses, reach, longest = self._law.responses, self._drafter.reach, 1 / self._drafter.decay
+        suspicions, states = self._regulator.step["suspicions"], reach.argmax(axis=0)
+        suspicions["state"][: len(states)] = np.where(reach.max(axis=0) > 0, states, -1)
+        lags = max(min(summed_lags(responses[state]), 2 * longest) for state in states)
+        least = max(PUSH * lags, responses["dead_time"].max() + 2 / bandwidth)
+        suspicions["patience"] = least if self._record["is_trusted"] else max(least, longest)
+        forget(suspicions)
 
     def _estimate_present(self, bandwidth: float) -> Work:
         """It ends at the ring's head with no yield after, so the next tick follows on."""

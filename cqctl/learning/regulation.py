@@ -13,6 +13,7 @@ from cqctl.learning.arrays import Arrays, Floats
 from cqctl.learning.data.history import KEPT, named
 from cqctl.learning.designer import Designer
 from cqctl.learning.policy.jumps import JUMPS, set_up_jumps
+from cqctl.learning.policy.probing import FIRST_AMPLITUDE
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.regulator import LONGEST_GAP, Regulator, Stage, Turn, regulator_memory
 
@@ -39,6 +40,7 @@ class Regulation:
         self.regulator = Regulator(problem, memory, parameters, clocks)
         self.designer = Designer(problem, memory, self.regulator)
         self._stage: Any = memory["regulation"].view(np.int64)[:1].data
+        self.reads_logs = False  # whose excitation is the reader's to judge
         self._has_range = scope.has_range(problem)
 
     @classmethod
@@ -68,13 +70,34 @@ class Regulation:
 
     def follow(
         self, state: Floats | None, action: Sequence[float], turn: int, teaches: bool, ticks: int = 1
-    ) -> None:
-        """After each tick: `action` was applied in `state`. Ticks with no sample may come several at once."""
+    ) -> bool:
+        """After each tick: `action` was applied in `state`. Ticks with no sample may come several at once.
+
+        Returns whether the plant has stopped answering, and then `verdict` says more.
+        """
         regulator = self.regulator
         regulator.sample[:], regulator.action[:] = math.nan if state is None else state, action
         if ticks > LONGEST_GAP and state is None:
             regulator.restart()
-        regulator.follow(turn, teaches, ticks)
+        return regulator.follow(turn, teaches, ticks)
+
+    def verdict(self) -> tuple[list[int], list[int], float]:
+        """Which actions have had no effect on which states, and for how many seconds."""
+        step, problem = self.regulator.step, self.problem
+        action, seconds = (
+            int(step["dead_action"]),
+            step["dead_steps"] * self._memory["history"]["step"][0] * problem.h,
+        )
+        if action < 0:
+            return list(range(len(problem.actions))), scope.modelled_states(problem), float(seconds)
+        return [action], [scope.modelled_states(problem)[step["suspicions"]["state"][action]]], float(seconds)
+
+    def retract(self, seconds: float) -> None:
+        """The rig was broken for so long. If there is no law, probing begins gently again."""
+        history, state = self.designer.history, self._memory["regulation"][0]["probing"]
+        history.retract(math.ceil(seconds / (self.problem.h * history.record["step"])))
+        if self.stage == PROBING:
+            state["amplitude"], state["probed"] = FIRST_AMPLITUDE, 0.0
 
     def conclude(self) -> None:
         """Fit to all the history now. If that gives no law, Q is to act."""

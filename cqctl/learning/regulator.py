@@ -16,7 +16,8 @@ from cqctl.learning import scope
 from cqctl.learning.algebra import assign, copy
 from cqctl.learning.arrays import Allocate, Arrays, Boxed, Floats, Record
 from cqctl.learning.data import history
-from cqctl.learning.data.history import ACTIONS, FOLLOWS, HISTORY, RECENT, TEACHES
+from cqctl.learning.data.history import ACTIONS, EXCITED, FOLLOWS, HISTORY, RECENT, TEACHES
+from cqctl.learning.estimator import answering
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.course import Course, preview
 from cqctl.learning.lookahead.design import empty_law
@@ -39,6 +40,7 @@ from cqctl.learning.sizing import MAX_DIMS
 from cqctl.learning.slices import bound
 
 LONGEST_GAP = 64  # missed ticks that are bridged; after more, the estimate starts anew
+STIRRED = 1.5  # 1/ρ for which a change of a parameter, a jump or a start tells of the plant
 WILDEST = 10.0  # ranges from the middle: a reading beyond is no sample
 
 
@@ -61,6 +63,7 @@ class Turn(IntEnum):
 REGULATION = np.dtype(  # what lasts from run to run, beside the responses
     [
         ("stage", "i8"),
+        ("is_trusted", "i8"),  # the law's responses are
         ("bandwidth", "f8"),  # of the estimator, in radians a step
         ("move_costs", "f8", MAX_ACTIONS),  # as in the config
         ("searched", "i8"),  # the history's size at the last search of structures
@@ -76,7 +79,7 @@ STEP = np.dtype(  # the one in progress, and the buffers of a tick
         ("rho", "f8"),
         ("is_held", "i8"),  # an action must not change within a step
         ("middle", "f8", MAX_DIMS),
-        ("farthest", "f8", MAX_DIMS),
+        ("span", "f8", MAX_DIMS),
         ("low", "f8", MAX_ACTIONS),
         ("high", "f8", MAX_ACTIONS),
         ("sample", "f8", MAX_DIMS),
@@ -94,6 +97,13 @@ STEP = np.dtype(  # the one in progress, and the buffers of a tick
         ("asked", "f8", (2, MAX_ACTIONS)),  # both, as `decide` last had them
         ("shortfall", "f8", MAX_ACTIONS),  # of v in this step
         ("modulators", MODULATOR, MAX_ACTIONS),
+        ("stirred", "f8"),  # 1/ρ that are left of it
+        ("is_stirred", "i8"),  # by someone else: Q's exploration, or whoever made a log
+        ("is_watched", "i8"),  # cqctl drives, so a plant that does not answer is a fault
+        ("response_time", "f8"),  # s; NaN if the config has none
+        ("suspicions", answering.SUSPICION, MAX_ACTIONS),
+        ("dead_action", "i8"),  # the verdict, if `follow` says that there is one: -1 stands for all,
+        ("dead_steps", "i8"),  # and for so long
     ]
 )
 
@@ -107,7 +117,8 @@ class Running(NamedTuple):
     recent: Floats
     jumps: Boxed
     levels: Floats  # [action, i]: its listed values, rising
-    decided_for: Floats  # the parameters
+    decided_for: Floats  # the parameters at the last look ahead,
+    followed_at: Floats  # and at the last step
 
 
 def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[str, NDArray[Any]]:
@@ -132,7 +143,7 @@ def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[st
 def _is_good(step: Record) -> bool:
     good = True
     for axis in range(step.dims):
-        good &= abs(step.sample[axis] - step.middle[axis]) < step.farthest[axis]
+        good &= abs(step.sample[axis] - step.middle[axis]) < WILDEST * step.span[axis]
     return good
 
 
@@ -156,9 +167,8 @@ def _set_bounds(running: Running, amplitude: float) -> None:
         anchor = min(max(state.anchor[action] if math.isnan(baseline) else baseline, low), high)
         reach = amplitude * (high - low)
         query.low[action], query.high[action] = max(anchor - reach, low), min(anchor + reach, high)
-        query.wanted[action] = min(
-            max(anchor + reach * state.offset[action], low), high
-        )  # if there is no law
+        probe = anchor + reach * state.offset[action]
+        query.wanted[action] = min(max(probe, low), high)  # a law overwrites it
 
 
 @kernel
@@ -183,6 +193,9 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
         horizon.look_ahead(law, running.tracks[0], query)
         if explore and state.jump_left > 0:
             query.wanted[state.jumping] = state.jump
+        for action in range(step.actions):
+            if not math.isnan(step.suspicions[action].reversal):
+                query.wanted[action] = step.suspicions[action].reversal
     elif design.states:
         step.has_looked = False
         copy(query.wanted, step.applied)
@@ -212,51 +225,80 @@ def _begin_step(running: Running, law: Law) -> None:
 
 
 @kernel
-def _explore(running: Running, law: Law, states: Floats) -> None:
-    step, query, state, jumps = (
-        running.steps[0],
-        running.queries[0],
-        running.regulations[0].probing,
-        running.jumps[0],
-    )
-    seconds, has_law = step.h * running.histories[0].step, law.designs[0].states > 0
-    distance = (
-        horizon.distance_to_go(law, states, step.applied) if state.amplitude < 1 or not has_law else 0.0
-    )
+def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> None:
+    step, query, jumps = running.steps[0], running.queries[0], running.jumps[0]
+    state, seconds = running.regulations[0].probing, step.h * running.histories[0].step
+    has_law, distance = law.designs[0].states > 0, 0.0
+    if state.amplitude < 1 or not has_law:
+        distance = horizon.distance_to_go(law, states, step.applied)
     if has_law:
         probing.widen(state, step.rho * seconds, distance)
         _set_bounds(running, state.amplitude)
         probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
-    else:
-        most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
-        probing.probe(state, jumps, step.actions, step.rho * seconds, distance, most)
+        state.jump_left *= not is_suspect
+        return
+    patience = 1.0 if math.isnan(step.response_time) else step.rho * step.response_time
+    if not probing.has_stirred(state, states, step.span) and state.probed > patience and state.amplitude == 1:
+        step.dead_action, step.dead_steps = -1, int(state.probed / (step.rho * seconds)) * (jumps.rate > 0)
+    most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
+    probing.probe(state, jumps, step.actions, step.rho * seconds, distance, most)
+
+
+@inlined
+def _watch(running: Running, law: Law, states: Floats, turn: int) -> bool:
+    """Returns whether an action is under suspicion."""
+    step, is_suspect = running.steps[0], False
+    for action in range(step.actions):
+        suspicion = step.suspicions[action]
+        if not math.isnan(step.response_time):
+            suspicion.patience = step.response_time / (step.h * running.histories[0].step)
+        if suspicion.state < 0 or not step.is_watched or suspicion.patience == math.inf:
+            answering.clear(suspicion)
+            continue
+        response, x = law.responses[suspicion.state], running.tracks[0].estimates[suspicion.state].fast
+        y, forces = states[response.state], answering.balance(response, x, step.applied, action)
+        if answering.is_dead(suspicion, response, y, step.applied[action], forces, turn != Turn.OTHER):
+            step.dead_action, step.dead_steps = action, suspicion.steps
+        is_suspect |= suspicion.steps > 0
+    return is_suspect
 
 
 @kernel
 def _end_step(running: Running, law: Law, course: Course, turn: int) -> None:
     step, track, record, design = running.steps[0], running.tracks[0], running.histories[0], law.designs[0]
-    row = running.recent[record.head % RECENT]
+    row, state, is_suspect = running.recent[record.head % RECENT], running.regulations[0].probing, False
+    states = row[ACTIONS + step.actions : ACTIONS + step.actions + step.dims]
     record.head, step.tick = record.head + 1, 0
     copy(law.course[0], course.parameters)
     if design.states:
         for action in range(step.actions):
-            step.shortfall[action] = settle_debt(
-                step.modulators[action], design, action, step.shortfall[action]
-            )
-        horizon.step(law, track, row[ACTIONS + step.actions :], row[ACTIONS:], step.shortfall)
+            shortfall = step.shortfall[action]
+            step.shortfall[action] = settle_debt(step.modulators[action], design, action, shortfall)
+        horizon.step(law, track, states, row[ACTIONS:], step.shortfall)
         if not step.was_in_charge:
             horizon.hold_plan(law, track)
         if design.failure[1] > design.failure[0]:
             horizon.find_limits(law, track, step.applied)
+        is_suspect = _watch(running, law, states, turn)
+    # A model that is still unsure may be what is wrong, so only a trusted one keeps rows from teaching.
+    row[TEACHES] *= not (is_suspect and running.regulations[0].is_trusted)
+    is_stirred = state.jump_left > 0 or (turn == Turn.EXPLORING and not design.states) or step.is_stirred
+    for index, value in enumerate(course.parameters):
+        is_stirred |= value != running.followed_at[index]
+        running.followed_at[index] = value
+    step.stirred = STIRRED if is_stirred else step.stirred - step.rho * step.h * record.step
+    # Where only loads stir another's loop, a fit would find the inverse of that controller.
+    row[EXCITED] = step.stirred > 0
+    row[TEACHES] *= row[EXCITED] or turn == Turn.EXPLORING
     if turn == Turn.EXPLORING:
-        _explore(running, law, row[ACTIONS + step.actions : ACTIONS + step.actions + step.dims])
+        _explore(running, law, states, is_suspect)
     else:
-        running.regulations[0].probing.jump_left = 0.0
+        state.jump_left = 0.0
 
 
 @kernel
-def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool, ticks: int) -> None:
-    """`step.action` was applied for so many ticks."""
+def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool, ticks: int) -> bool:
+    """`step.action` was applied for so many ticks. Returns whether the plant has stopped answering."""
     step, record, design = running.steps[0], running.histories[0], law.designs[0]
     state = running.regulations[0].probing
     if turn != Turn.OTHER and step.has_looked and not math.isnan(step.sample[0]):
@@ -274,7 +316,8 @@ def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool
             state.anchor[action] = step.action[action] if turn == Turn.OTHER else baseline
     if step.is_fresh and not _is_good(step):
         copy(step.applied, step.action)
-        return
+        return False
+    step.dead_steps = 0
     for _ in range(ticks):
         if step.tick == 0:
             _begin_step(running, law)
@@ -290,12 +333,12 @@ def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool
             row[ACTIONS + action] += (step.action[action] - row[ACTIONS + action]) / step.tick
             if design.period[action]:
                 curve = design.curves[design.states + action]
-                step.shortfall[action] += (
-                    bend(curve, step.wanted[action]) - bend(curve, step.action[action])
-                ) / record.step
+                shortfall = bend(curve, step.wanted[action]) - bend(curve, step.action[action])
+                step.shortfall[action] += shortfall / record.step
         copy(step.applied, step.action)
         if step.tick == record.step:
             _end_step(running, law, course, turn)
+    return bool(step.dead_steps)
 
 
 class Regulator:
@@ -306,13 +349,16 @@ class Regulator:
         self.course = Course.of(problem, parameters, clocks)
         self.safe = tuple(float(actuator.safe) for actuator in problem.actuators.values())
         steps, dims, actions = np.zeros(1, STEP), len(problem.axes), len(problem.actions)
-        self._step = step = steps[0]
+        self.step = step = steps[0]
         step["dims"], step["actions"], step["h"], step["rho"] = dims, actions, problem.h, problem.rho
         step["is_held"] = any(it.continuous and it.dwell for it in problem.actuators.values())
         step["middle"][:dims] = np.mean(problem.ranges, axis=1)
-        step["farthest"][:dims] = WILDEST * np.ptp(problem.ranges, axis=1)
+        step["span"][:dims] = np.ptp(problem.ranges, axis=1)
+        step["response_time"] = math.nan
         step["low"][:actions] = [min(values) for values in problem.actions.values()]
         step["high"][:actions] = [max(values) for values in problem.actions.values()]
+        for name, values in (("low", step["low"]), ("high", step["high"]), ("safe", self.safe)):
+            step["suspicions"][name][:actions] = values[:actions]
         self.sample, self.action = step["sample"][:dims], step["action"][:actions]
         self.baseline = step["baseline"][:actions]
         self.baseline[:] = math.nan
@@ -326,6 +372,7 @@ class Regulator:
             jumps=memory["jumps"],
             levels=set_up_modulators(step["modulators"], problem),
             decided_for=parameters.copy(),
+            followed_at=parameters.copy(),
         )
         self._decide = bound(_decide, (self.running, self.law, self.course), True)
         self.follow = bound(_follow, (self.running, self.law, self.course), 0, True, 1)
@@ -340,9 +387,10 @@ class Regulator:
 
     def restart(self, is_safe: bool = False) -> None:
         """The next sample does not follow on from the last. With `is_safe`, the safe action is in force."""
-        step = self._step
+        step = self.step
         step["is_fresh"], step["tick"], step["samples"], step["sums"] = True, 0, 0, 0.0
-        step["modulators"]["debt"] = 0.0
+        step["modulators"]["debt"], step["stirred"] = 0.0, STIRRED
+        answering.forget(step["suspicions"])
         if is_safe:
             anchor = self.running.regulations[0]["probing"]["anchor"]
             for array in (step["applied"], step["modulators"]["level"], anchor):

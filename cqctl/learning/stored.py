@@ -25,6 +25,8 @@ FIGURES = {  # each with its record and field
     "greatest_value": ("value_range", "high"),
     "samples_made": ("queue", "head"),
     "costs_are_rates": ("queue", "has_rates"),
+    "retracted_from": ("dataset", "retracted_from"),
+    "retracted_to": ("dataset", "retracted_to"),
     "plans": ("plans", "count"),
     "is_planned": ("plans", "is_steering"),
     "regime": ("regime", "number"),

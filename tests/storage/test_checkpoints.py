@@ -2,7 +2,6 @@ import errno
 import io
 import itertools
 import os
-import pathlib
 import random
 import shutil
 import signal
@@ -13,7 +12,7 @@ import pytest
 
 import cqctl
 from cqctl.errors import ConfigError, CqctlError
-from cqctl.storage import checkpoint
+from cqctl.storage import checkpoint, files
 from cqctl.storage.checkpoint import NEWEST, PREVIOUS, load_checkpoint, save_checkpoint
 from tests.support.tables import tables
 
@@ -196,7 +195,7 @@ def test_a_failure_in_each_file_operation_in_turn_leaves_a_whole_checkpoint(tmp_
         with monkeypatch.context() as patch:
             for name in ("open", "fsync", "replace", "unlink"):
                 patch.setattr(os, name, failing(name, getattr(os, name)))
-            patch.setattr(pathlib.Path, "open", failing("create", File))
+            patch.setattr(files, "open", failing("create", File), raising=False)
             try:
                 save_generation(folder, conditions, 2)
                 possible = {2}

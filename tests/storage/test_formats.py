@@ -65,7 +65,7 @@ def test_it_acts_as_it_did_also_once_it_is_saved_again(rig):
         assert rig.agreement(policy) == 1
         assert policy.value(rig.given["states"]) == pytest.approx(rig.given["values"], rel=1e-12)
     assert learner.updates == rig.status["updates"]
-    assert learner.progress().items() <= rig.status["learning"].items()
+    assert {name: rig.status["learning"].get(name) for name in learner.progress()} == learner.progress()
     assert load_checkpoint(rig.state).format == checkpoint.FORMAT
     if rig.name.startswith("format-1"):  # so that one can go back
         assert [path.read_bytes() for path in rig.state.glob("checkpoint.kept-*")] == [original]

@@ -23,6 +23,8 @@ SLOTS = 65521  # that the boxes are hashed into
 class Subsampler:
     def __init__(self, agent: Agent, method: Method) -> None:
         self._agent, self._queue = agent, agent.queue
+        if agent.regulation:
+            agent.regulation.reads_logs = True
         self._has_model = method.planning
         self.batch = RING // 4  # ticks that may pass between two calls of `thin`
         spans = [*(axis.high - axis.low for axis in agent.problem.axes), *np.ptp(agent.actions, axis=0)]

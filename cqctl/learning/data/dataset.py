@@ -9,11 +9,11 @@ from cqctl.jit import kernel, vectorised
 from cqctl.learning.algebra import assign
 from cqctl.learning.arrays import Arrays, Boxed, Floats
 from cqctl.learning.data.features import embed_rows, make_features
-from cqctl.learning.data.samples import COST, COUNT, FAILURE, SUCCESS, Layout
+from cqctl.learning.data.samples import COST, COUNT, FAILURE, SERIAL, SUCCESS, Layout
 from cqctl.learning.grid.regular import difference
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import SAMPLES, stride
-from cqctl.learning.slices import PAUSE, Job, Work, bound
+from cqctl.learning.slices import PAUSE, Job, Work, bound, charge
 
 TWINS = 0.03  # distance in features within which two samples are one
 HEAVIEST = 4  # samples that an average counts for, so that it follows a drift
@@ -21,7 +21,14 @@ GOLDEN = 0.6180339887  # its multiples, modulo 1, spread evenly
 RARE = SAMPLES // 10  # successes, or failures: up to so many are never evicted
 ENDS = slice(SUCCESS, FAILURE + 1)
 
-DATASET = np.dtype([("size", "i8")])
+DATASET = np.dtype(
+    [
+        ("size", "i8"),
+        # The serials of the samples of a broken rig, which go before the next fit.
+        ("retracted_from", "i8"),
+        ("retracted_to", "i8"),
+    ]
+)
 
 
 @vectorised
@@ -81,6 +88,15 @@ class Dataset:
     def samples(self) -> NDArray[Any]:
         """The rows in use, with their columns by name."""
         return self._named[: len(self)]
+
+    def drop_retracted(self) -> Work:
+        record, serials = self._record, self.rows[: len(self), SERIAL]
+        if record["retracted_from"] < record["retracted_to"]:
+            kept = np.flatnonzero((serials < record["retracted_from"]) | (serials >= record["retracted_to"]))
+            for array in (self.rows, self.gaps, self.outlying.T, self.x.T):
+                array[: len(kept)] = array[kept]
+            record["size"], record["retracted_from"], record["retracted_to"] = len(kept), 0, 0
+            yield charge(200_000)
 
     def embed(self) -> Work:
         yield from self._embed(len(self))

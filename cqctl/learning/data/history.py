@@ -17,10 +17,12 @@ BLOCK, BLOCKS = 256, 12  # steps, and how many of them the history keeps
 KEPT = BLOCK * BLOCKS
 AGEING = 0.8  # a block counts for this much less with each newer one that is kept
 LEAD_IN = 0.9  # of a block's activity, what the one before it gets: its actions are still on their way
+UNEXCITED = 0.05  # what a block counts for if only loads moved it
 
-# A row: whether it follows on from the one before, a step's mean actions, and the mean states that those
-# met, which are NaN where there was no good sample. The ring has a last column: whether the row teaches.
-FOLLOWS, ACTIONS, TEACHES = 0, 1, -1
+# A row: whether it follows on from the one before; whether something other than a load had lately stirred the
+# loop; a step's mean actions; and the mean states that those met, which are NaN where there was no good
+# sample. The ring has a last column: whether the row teaches.
+FOLLOWS, EXCITED, ACTIONS, TEACHES = 0, 1, 2, -1
 
 HISTORY = np.dtype(
     [
@@ -29,6 +31,7 @@ HISTORY = np.dtype(
         ("tail", "i8"),  # and read
         ("is_broken", "i8"),  # the next row that is read does not follow on from the last that was kept
         ("size", "i8"),
+        ("retracted", "i8"),  # of its newest rows, which go at the next intake
         ("news", "i8"),  # rows that have come since the last fit, less the quiet ones that went again
     ]
 )
@@ -42,6 +45,7 @@ def named(problem: Problem, rows: Floats) -> Boxed:
     """A view of the history's rows."""
     parts = [
         ("follows", "f8"),
+        ("excited", "f8"),
         ("actions", "f8", (len(problem.actions),)),
         ("states", "f8", (len(problem.axes),)),
     ]
@@ -53,19 +57,31 @@ class History:
         self.record, self.recent, self._rows = memory["history"][0], memory["recent"], memory["steps"]
         spans = [*map(np.ptp, problem.actions.values()), *np.ptp(problem.ranges, axis=1)]
         self._scale = 1 / np.where(spans, spans, 1.0)
+        self._activities = np.full(BLOCKS, math.nan)  # of each block, where it is known
 
     @property
     def rows(self) -> Floats:
-        return self._rows[: self.record["size"]]
+        return self._rows[: max(self.record["size"] - self.record["retracted"], 0)]
 
     @property
     def waiting(self) -> int:
         return int(self.record["head"] - self.record["tail"])
 
+    def retract(self, steps: int) -> None:
+        """The newest steps were of a broken rig. It may be called in a tick."""
+        record = self.record
+        self.recent[np.arange(record["head"] - min(steps, RECENT), record["head"] + 1) % RECENT, TEACHES] = (
+            False
+        )
+        record["retracted"] = max(record["retracted"], steps - self.waiting)
+
     def take(self) -> Work:
         """Move the waiting rows from the ring. Each slice leaves the history whole, for a checkpoint."""
         record, end = self.record, self.record["head"]
         while record["tail"] < end:
+            if record["retracted"]:
+                self.forget(len(self.rows), record["size"])
+                record["retracted"], record["is_broken"] = 0, True
             if record["size"] == KEPT:
                 yield from self._evict()
             if self.waiting >= RECENT:  # they were overwritten
@@ -83,18 +99,21 @@ class History:
             yield PAUSE
 
     def _evict(self) -> Work:
-        own = np.zeros(BLOCKS)
-        for index, block in enumerate(self._rows[:, ACTIONS:].reshape(BLOCKS, BLOCK, -1)):
-            own[index] = np.nansum((np.fmax.reduce(block) - np.fmin.reduce(block)) * self._scale)
+        blocks = self._rows.reshape(BLOCKS, BLOCK, -1)
+        for index in np.flatnonzero(np.isnan(own := self._activities)):
+            block = blocks[index, :, ACTIONS:]
+            spread = np.nansum((np.fmax.reduce(block) - np.fmin.reduce(block)) * self._scale)
+            own[index] = spread * max(blocks[index, :, EXCITED].mean(), UNEXCITED)
             yield PAUSE
         activity = np.maximum(own, LEAD_IN * np.append(own[1:], math.inf))
         quietest = int((activity * AGEING ** np.arange(BLOCKS)[::-1]).argmin())
         if (BLOCKS - quietest) * BLOCK <= self.record["news"]:
             self.record["news"] -= BLOCK
         self.forget(quietest * BLOCK, (quietest + 1) * BLOCK)
+        self._activities = np.append(np.delete(own, quietest), math.nan)
         yield PAUSE
 
     def forget(self, first: int, stop: int) -> None:
         size = self.record["size"] = self.record["size"] - (stop - first)
         self._rows[first:size] = self._rows[stop : size + stop - first]
-        self._rows[first, FOLLOWS] = False
+        self._rows[first, FOLLOWS], self._activities = False, np.full(BLOCKS, math.nan)

@@ -10,7 +10,7 @@ from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.estimator.kalman import set_up_filter
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.law import DESIGN, KNOTS, PAST, POINTS, Law
-from cqctl.learning.model.response import RESPONSE, SIZE, coast, straight_curves
+from cqctl.learning.model.response import RESPONSE, SIZE, coast, straight_curves, summed_lags
 from cqctl.learning.objective import RATE, Objective
 from cqctl.learning.problem import Actuator, End, Problem
 from cqctl.learning.slices import PAUSE, Job, Work, bound, charge
@@ -125,8 +125,7 @@ class Drafter:
             yield PAUSE
         yield from self._tabulate(np.array(hats), first)
         yield from self._scale_cost()
-        order, a = responses[["order", "a"]][self.slopes.argmax()]
-        design["fading"] = np.clip(a[order - 1] / (a[order - 2] if order > 1 else 1.0), 0.0, 1.0)
+        design["fading"] = min(1 / summed_lags(responses[self.slopes.argmax()]), 1.0)
         self.switching = 0.0
         for action, (name, actuator) in enumerate(self._problem.actuators.items()):
             if not actuator.continuous:

@@ -208,4 +208,4 @@ class Tuner:
             score = math.log(cost + 1e-300) + TRAVEL * travel**2
             if not score < to_beat:
                 return math.inf
-        return score
+        return float(score)

@@ -68,7 +68,7 @@ class Identifier:
         )
         self._first = self._size = 0
         self._floor, self._decay = QUIETEST, 1.0
-        self.step_size = 0.0  # of the last `response`: the root of the sum of its step responses' squares
+        self.step_size = 0.0  # of the last `response`: the signed root of its step responses' squares
 
     def select(self, first: int, size: int, declared: Floats, decay: float) -> Work:
         """`declared` has the least dead times, and `decay` is ρ times a step."""
@@ -113,7 +113,7 @@ class Identifier:
 
     def response(self, fit: Boxed) -> Working[Record]:
         work, actions = self._work, self._rows[self._first : self._size, ACTIONS : ACTIONS + self._actions]
-        self._fits[:], work["step_squares"], work["damping"] = fit, 0.0, 1e-10
+        self._fits[:], work["step_sums"], work["damping"] = fit, 0.0, 1e-10
         self._begin()
         self._fits[:] = fit
         length = min(STEP_TIME / self._decay, len(actions)) + work["response"]["dead_time"].max() + 2
@@ -123,14 +123,11 @@ class Identifier:
             self._steps[1:, ACTIONS + action] = actions[:, action].max()
             yield PAUSE
             yield from self._respond(min(int(length), len(self._steps)))
-        response, (squares, variance), excess = (
-            work["response"].copy(),
-            work["step_squares"],
-            fit["excess"][0],
-        )
+        response, (total, squares, variance) = work["response"].copy(), work["step_sums"]
+        self.step_size = math.copysign(math.sqrt(squares), total)
         response["uncertainty"] = math.sqrt(abs(variance) / squares) if squares > 0 else math.inf
-        self.step_size = math.sqrt(squares)
-        response["gain_spread"] = math.sqrt(excess[0] / (excess[1] + 1))
+        response["gain_spread"] = math.sqrt(fit["excess"][0, 0] / (fit["excess"][0, 1] + 1))
+        response["usual_load"] = fit["loads"][0] / max(fit["rows"][0], 1)
         return response
 
     def measure(self, fit: Boxed) -> Working[Boxed]:

@@ -60,6 +60,7 @@ FIT = np.dtype(
         ("loss", "f8"),  # the negative log likelihood
         ("rows", "f8"),  # that were measured
         ("squares", "f8"),  # the sum of their weighted squared errors
+        ("loads", "f8"),  # the sum of the load over them
         ("excess", "f8", 2),  # of the windows' gains over the model's: its weighted squares, and the weights
         ("count", "i8"),  # of the free parameters
         ("free", "i8", PARAMETERS),
@@ -97,7 +98,7 @@ PASS = np.dtype(
         ("gains", "f8", PARAMETERS),  # the free parameters that are a b, and 0 for the others
         ("shapes", "f8", (MAX_ACTIONS + 1, SHAPES, SEGMENTS + 1)),  # each curve's derivatives
         ("matrix", "f8", (PARAMETERS, PARAMETERS)),
-        ("step_squares", "f8", 2),  # of a step response, and of its standard deviation
+        ("step_sums", "f8", 3),  # of a step response, of its square, and of its variance
     ]
 )
 
@@ -141,7 +142,7 @@ def begin(fits: Boxed, works: Boxed) -> None:
     _draw_curve(theta[STATE_CURVE:], response.curve.points, work.shapes[MAX_ACTIONS])
     _set_free(fit, work, STATE_CURVE, SHAPES * fit.has_state_curve)
     _set_free(fit, work, LEAK, 2 * fit.has_leak)
-    fit.loss = fit.squares = fit.rows = fit.excess[0] = fit.excess[1] = 0.0
+    fit.loss = fit.loads = fit.squares = fit.rows = fit.excess[0] = fit.excess[1] = 0.0
     work.drift, work.first = drift_for(response, fit.bandwidth), -1
     work.most_unrest = math.log(drift_for(response, 1.0) / work.drift)
     assign(work.window, 0.0)
@@ -241,6 +242,23 @@ def _predict(fit: Record, work: Record, rows: Floats, row: int) -> None:
             work.steady = 0
 
 
+@inlined
+def _leak(work: Record, y: float, m: int) -> float:
+    return float((y - work.middle) ** (m + 2) - (work.origin - work.middle) ** (m + 2))
+
+
+@inlined
+def _load(fit: Record, work: Record, rows: Floats, y: float) -> float:
+    """As the controller's estimator would have it: with the leak, and not as a deviation."""
+    response, last = work.response, fit.order - 1
+    load = work.x[fit.order] + response.a[last] * along(response.curve.points, work.origin)
+    for action in range(response.actions):
+        load -= response.b[action, last] * along(
+            response.action_curves[action].points, rows[work.first, ACTIONS + action]
+        )
+    return float(load + fit.theta[LEAK] * _leak(work, y, 0) + fit.theta[LEAK + 1] * _leak(work, y, 1))
+
+
 @kernel
 def accumulate(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -> None:
     fit, work = fits[0], works[0]
@@ -258,11 +276,12 @@ def accumulate(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -
             work.steady, work.variance = (work.steady + 1) * is_same, variance
         if is_measured:
             _correct(fit, work, y)
+            fit.loads += _load(fit, work, rows, y)
         else:
             y = work.origin + work.x[0] / steepness(work.response.curve.points, work.origin)
         _predict(fit, work, rows, row)
         for m in range(2 * fit.has_leak):
-            term = (y - work.middle) ** (m + 2) - (work.origin - work.middle) ** (m + 2)
+            term = _leak(work, y, m)
             work.x[fit.order - 1] += fit.theta[LEAK + m] * term
             work.dx[fit.order - 1, work.place[LEAK + m]] += term
 
@@ -297,7 +316,7 @@ def improve(fits: Boxed, works: Boxed) -> None:
 
 @kernel
 def respond(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -> None:
-    """Sum the squares of the free run through these rows, and of its standard deviation."""
+    """Add up the free run through these rows, and its variance."""
     fit, work = fits[0], works[0]
     if start == 0:
         _restart(work, start, 0.0)
@@ -305,5 +324,6 @@ def respond(fits: Boxed, works: Boxed, rows: Floats, start: int, stop: int) -> N
         _predict(fit, work, rows, row)
         copy(work.de, work.dx[0])
         _invert(fit, work)
-        work.step_squares[0] += work.x[0] ** 2
-        work.step_squares[1] += dot(work.de[: fit.count], work.dx[0])
+        work.step_sums[0] += work.x[0]
+        work.step_sums[1] += work.x[0] ** 2
+        work.step_sums[2] += dot(work.de[: fit.count], work.dx[0])

@@ -7,6 +7,7 @@ With δ the forward difference over a step, z the state and v an action after th
 It is kept in observer form, so x₀ is z and xₙ is the load. Differences stay exact where shifts would cancel.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,6 +33,7 @@ RESPONSE = np.dtype(
         ("action_curves", CURVE, MAX_ACTIONS),
         ("curve", CURVE),
         ("noise", "f8"),  # the sensor's standard deviation, in halves of the range
+        ("usual_load", "f8"),  # its mean over the history
         ("uncertainty", "f8"),  # the standard deviation of the step responses, as a share of them
         ("gain_spread", "f8"),  # by what share the plant's gain has passed the model's from time to time
     ]
@@ -45,6 +47,12 @@ def straight_curves(spans: Sequence[Sequence[float]]) -> Boxed:
     curves["half"] = [(max(span) - min(span)) / 2 or 1.0 for span in spans]
     curves["points"] = np.linspace(-1, 1, SEGMENTS + 1)
     return curves
+
+
+def summed_lags(response: Record) -> float:
+    """Steps: the sum of the time constants, which is infinite for an integrator."""
+    before, last = [1.0, *response["a"][: response["order"]]][-2:]
+    return float(before / last) if last > 0 and before > 0 else math.inf
 
 
 @inlined

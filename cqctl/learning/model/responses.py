@@ -7,7 +7,7 @@ import numpy as np
 
 from cqctl.learning import scope
 from cqctl.learning.arrays import Arrays, Boxed
-from cqctl.learning.data.history import ACTIONS, BLOCK, KEPT, History, width
+from cqctl.learning.data.history import ACTIONS, BLOCK, EXCITED, KEPT, History, width
 from cqctl.learning.model.identify import Identifier, Scored
 from cqctl.learning.model.likelihood import FIT
 from cqctl.learning.model.response import RESPONSE, straight_curves
@@ -89,16 +89,19 @@ class Responses:
             before = yield from identifier.measure(fit)
             yield from identifier.response(before)
             former, after = identifier.step_size, (yield from identifier.descend(fit)).fit
-            if not (yield from identifier.response(after))["uncertainty"] < CLEAR:
+            is_clear = (yield from identifier.response(after))["uncertainty"] < CLEAR
+            ratio = identifier.step_size / former if former else 1.0
+            # Where only loads stir the loop, feedback makes the plant look weaker, but never stronger.
+            if not is_clear or (ratio < 1 and self._rows[size - new : size, EXCITED].mean() < 0.25):
                 self._suspicions[index] = suspected, older + new
-            elif before["loss"][0] - after["loss"][0] < CHANGE or _is_near(identifier.step_size, former):
+            elif before["loss"][0] - after["loss"][0] < CHANGE or _is_near(ratio, 1.0):
                 self._suspicions[index] = 0.0, 0
-            elif _is_near(identifier.step_size, suspected * former):
+            elif _is_near(ratio, suspected):
                 self._history.forget(0, max(size - new - older, 0))
                 self._suspicions = [(0.0, 0)] * len(self._suspicions)
                 return True
             else:
-                self._suspicions[index] = identifier.step_size / former, new
+                self._suspicions[index] = ratio, new
         return False
 
     def _answers(self, index: int, best: Scored, needs_evidence: bool) -> Working[bool]:
@@ -139,5 +142,5 @@ class Responses:
         return len(rows)
 
 
-def _is_near(size: float, other: float) -> bool:
-    return other / RATIO < size < other * RATIO
+def _is_near(ratio: float, other: float) -> bool:
+    return bool(other) and 1 / RATIO < ratio / other < RATIO

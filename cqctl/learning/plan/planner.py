@@ -61,6 +61,9 @@ class Planner:
 
     def _round(self, stage: Stage) -> Work:
         yield from self.model.take_waiting()
+        yield from self.model.dataset.drop_retracted()
+        while not self.model.ready:
+            yield from self._take_or_rest()
         has_new_parameters, self.has_new_parameters = self.has_new_parameters, False
         yield from self.model.fit(self._parameters)
         # Planning takes longer the larger the grid, so the ring is kept empty meanwhile.

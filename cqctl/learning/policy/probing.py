@@ -12,9 +12,11 @@ from cqctl.jit import kernel
 from cqctl.learning.arrays import Floats, Record
 from cqctl.learning.policy.jumps import uniform
 from cqctl.learning.scope import MAX_ACTIONS
+from cqctl.learning.sizing import MAX_DIMS
 
 FIRST_AMPLITUDE = 0.05  # of the range
 AROUND_BASELINE = 0.1  # the most, while a baseline is there to hold the plant
+STIR = 0.03  # of a range
 # In units of 1/ρ.
 SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
 HASTE = 8.0  # far from its target a plant has room, so all this goes faster by so much for a whole range
@@ -24,6 +26,7 @@ PROBING = np.dtype(
     [
         ("amplitude", "f8"),
         ("probed", "f8"),  # 1/ρ, in which there was no model
+        ("seen", "f8", (2, MAX_DIMS)),  # the least and greatest states in that time
         ("eagerness", "f8"),  # a factor on the rate of jumps
         ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
         ("offset", "f8", MAX_ACTIONS),  # in amplitudes
@@ -34,6 +37,19 @@ PROBING = np.dtype(
         ("jump_left", "f8"),  # and for how many seconds more
     ]
 )
+
+
+@kernel
+def has_stirred(probing: Record, states: Floats, spans: Floats) -> bool:
+    """Whether any state has, in all the probing so far."""
+    stirred = False
+    for axis in range(len(states)):
+        if not probing.probed or states[axis] < probing.seen[0, axis]:
+            probing.seen[0, axis] = states[axis]
+        if not probing.probed or states[axis] > probing.seen[1, axis]:
+            probing.seen[1, axis] = states[axis]
+        stirred |= probing.seen[1, axis] - probing.seen[0, axis] > STIR * spans[axis]
+    return stirred
 
 
 @kernel

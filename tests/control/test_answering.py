@@ -1,0 +1,165 @@
+"""A plant that stops answering is a fault and teaches nothing. What only looks like it is none."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.closed_loop import HEATER, ClosedLoop, Lags
+
+PID = {"kind": "pid", "signal": "y", "setpoint": "setpoint", "kp": 6, "ki": 0.06}
+SERVO = {
+    "loop": {"h": 0.005},
+    "parameters": {"setpoint": 1},
+    "state": {"y": {"range": [-3.5, 3.5]}},
+    "action": {"u": {"range": [-12, 12], "safe": 0}},
+    "objective": {"rho": 2, "cost": "abs(y - setpoint)"},
+}
+LISTED = HEATER | {"action": {"u": {"values": [0, 50, 100], "safe": 0}}}
+LAG = 60  # ticks, of the heater
+
+
+def motor():
+    return Lags((30, math.inf), dead_time=0, gain=0.11, rest=0.0, noise=0.001)
+
+
+@pytest.fixture(scope="module")
+def heater():
+    loop = ClosedLoop(Lags())
+    loop.tour([45, 55, 35])
+    return loop
+
+
+@pytest.fixture(scope="module")
+def servo():
+    loop = ClosedLoop(motor(), SERVO)
+    loop.tour([1, -2, 2, 0])
+    return loop
+
+
+def settled(learnt, plant, mode="learn", **changes):
+    loop = ClosedLoop(plant, learnt.tables, mode, learnt, **changes)
+    loop.run(400)
+    assert loop.fault is None
+    return loop
+
+
+@pytest.mark.parametrize("mode", ["learn", "frozen", "baseline"])
+def test_a_sensor_that_falls_off_is_caught_within_half_the_lag(heater, mode):
+    loop = settled(heater, Lags(), mode, baseline=PID)
+    loop.plant.sense = lambda y: 22.0
+    ys, _ = loop.run(1000)
+    assert loop.fault.startswith("u has had no effect on y for ")
+    assert len(ys) <= LAG / 2
+    assert loop.controller.action == (0,)
+
+
+@pytest.mark.parametrize("broken", ["supply", "sensor"])
+def test_a_dead_supply_or_a_stuck_sensor_is_a_fault(heater, broken):
+    loop = settled(heater, Lags(), "frozen")
+    if broken == "supply":
+        loop.plant.drive = lambda u: 0.0
+    else:
+        loop.plant.sense = lambda y: 44.0
+    _, us = loop.run(1000)
+    assert (us > 95).sum() <= LAG
+    assert "no effect" in loop.fault
+
+
+def test_what_a_broken_rig_showed_is_not_learnt(heater):
+    loop = settled(heater, Lags())
+    before = loop.tour([55, 40, 45])
+    loop.plant.drive = lambda u: 0.0
+    loop.run(1000, setpoint=50)
+    assert loop.fault
+    loop.run(300)
+    loop.plant.drive = float
+    loop.controller.arm()
+    loop.run(300, setpoint=45)
+    assert loop.tour([55, 40, 45]) < 1.1 * before
+    assert loop.fault is None
+
+
+@pytest.mark.parametrize("load", [-30, -55])
+def test_a_load_that_can_be_overcome_is_none(heater, load):
+    loop = settled(heater, Lags())
+    loop.plant.load = load  # 38 holds the setpoint
+    assert loop.run(600)[0][-1] == pytest.approx(45, abs=0.2)
+    assert loop.fault is None
+
+
+def test_a_setpoint_out_of_reach_is_none_even_after_a_restart(heater):
+    loop = settled(heater, Lags(), parameters={"setpoint": 95})
+    assert loop.run(600)[1][-100:].min() == 100
+    again = ClosedLoop(loop.plant, loop.tables, "frozen", loop)
+    again.run(600)
+    assert loop.fault is again.fault is None
+
+
+def test_a_push_and_a_wall_are_none_but_a_dead_motor_is(servo):
+    loop = settled(servo, motor())
+    loop.plant.load = -20
+    loop.run(10)
+    loop.plant.load, loop.plant.wall = 0, 1.5
+    ys, _ = loop.run(1000, setpoint=2.5)
+    assert loop.fault is None
+    assert (ys[-500:] == 1.5).mean() > 0.8
+    assert loop.run(200, setpoint=0)[0][-1] == pytest.approx(0, abs=0.01)
+    loop.plant.drive = lambda u: 0.0
+    loop.run(1000, setpoint=-1)
+    assert "no effect" in loop.fault
+
+
+@pytest.mark.parametrize(
+    ("tables", "mode", "changes"),
+    [
+        (HEATER, "learn", {}),
+        (HEATER, "baseline", {"baseline": PID}),
+        (HEATER, "learn", {"baseline": PID}),
+        (LISTED, "baseline", {"baseline": PID, "learning": {"planning": False}}),
+    ],
+)
+def test_with_no_model_the_bound_comes_from_rho(tables, mode, changes):
+    loop = ClosedLoop(Lags(), tables, mode, **changes)
+    loop.plant.sense = lambda y: 22.0
+    ticks = len(loop.run(2000)[0])
+    assert "no effect" in loop.fault
+    assert 125 <= ticks <= 140  # 1/rho is 125 ticks
+
+
+def test_after_such_a_fault_it_learns_as_if_nothing_had_been(heater):
+    loop = ClosedLoop(Lags())
+    loop.plant.drive = lambda u: 0.0
+    loop.run(2000)
+    loop.run(10)
+    loop.plant.drive = float
+    loop.controller.arm()
+    loop.tour([45, 55, 35])
+    ours, usual = (ClosedLoop(Lags(), mode="frozen", learnt=it).tour([45, 55]) for it in (loop, heater))
+    assert ours < 1.1 * usual
+    assert loop.fault is None
+
+
+def test_the_samples_of_a_broken_rig_leave_the_dataset():
+    loop = ClosedLoop(Lags((50,), dead_time=0), LISTED, "baseline", baseline=PID)
+    loop.tour([45, 55])
+    loop.plant.drive = lambda u: 0.0
+    loop.run(2000)
+    assert loop.fault
+    loop.run(200)
+    loop.controller.arm()
+    loop.plant.drive = float
+    loop.run(20)
+    samples = loop.agent.stored()["samples"]
+    expected = (0.6 * samples["action"] - (samples["state"] - 22)) / 50
+    assert len(samples) > 20
+    assert np.abs(samples["displacement"] - expected).max() < 0.3
+
+
+@pytest.mark.parametrize("seconds", [200, math.inf])
+def test_response_time_sets_the_patience(heater, seconds):
+    loop = settled(heater, Lags(), "frozen", limits={"response_time": seconds})
+    loop.plant.sense = lambda y: 22.0
+    ticks = len(loop.run(500)[0])
+    assert ticks == pytest.approx(min(seconds / 2, 500), abs=10)
+    assert bool(loop.fault) == (seconds < math.inf)
