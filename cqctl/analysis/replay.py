@@ -66,7 +66,9 @@ class Replay(NoOutputs):
         else:
             self._agent = make_agent(config, header.parameters)
         mode_state = ModeState(Mode(header.mode), Mode(header.selected))
-        self._controller = Controller(config, self._agent, self, mode_state, header.parameters)
+        self._controller = Controller(
+            config, self._agent, self, mode_state, header.parameters, is_real=header.is_real
+        )
         self._controller.tracker.resume(header.clocks)
         self._ring, self._events = Ring(config, SharedMemory()), deque(recording.events())
         self._fields, self._type = Names(config).fields, record_type(config)

@@ -10,7 +10,8 @@ from cqctl.analysis.advice import Advice, advise
 from cqctl.cli.describe import ACTING
 from cqctl.cli.options import rig_options, show, table
 from cqctl.config.advice import warnings_for
-from cqctl.config.drivers import make_driver
+from cqctl.config.drivers import is_real, make_driver
+from cqctl.config.goals import refuse_goals_outside
 from cqctl.config.names import Names
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
 from cqctl.config.reader import read_config
@@ -30,12 +31,13 @@ def check(path: Path, state_dir: Path) -> None:
     """Validate and size a config, and see that it suits what was learnt. The rig is not touched."""
     config = read_config(path)
     refuse_unless_it_fits(config, str(path))
+    refuse_goals_outside(config, str(path))
     problem, method = problem_of(config), method_of(config)
     if checkpoint := load_checkpoint(state_dir):
         refuse_conflicts(checkpoint.conditions, conditions_of(config, problem), checkpoint.path)
     driver = make_driver(config, path.resolve().parent)
     nodes, actions = sizing.nodes(problem, method), sizing.action_count(problem)
-    memory, warnings = sizing.memory(problem, method), list(warnings_for(config, driver.simulated))
+    memory, warnings = sizing.memory(problem, method), list(warnings_for(config, not is_real(config, driver)))
     for warning in warnings:
         log.warning("%s: warning: %s", path, warning)
     acting = _acting(problem, method, checkpoint)

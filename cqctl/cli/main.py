@@ -28,6 +28,7 @@ COMMANDS = {
     "mode": ("talk:mode", "Choose who acts and whether to learn."),
     "set": ("talk:set_parameters", "Change parameters live."),
     "safe": ("safe:safe", "Make the plant safe, with no daemon running."),
+    "rollback": ("rollback:rollback", "List the kept checkpoints, or go back to one."),
     "report": ("report:report", "Draw what was learnt and recorded, as one HTML file."),
     "replay": ("replay:replay", "Run a recording again, and compare bit for bit."),
     "solve": ("solve:solve", "Compute the reference Q of a simulated plant or the model."),

@@ -15,6 +15,7 @@ from cqctl.cli.options import FAULT_EXIT, rig_options, show
 from cqctl.cli.progress import progress
 from cqctl.cli.web import web_options
 from cqctl.config.drivers import make_driver
+from cqctl.config.goals import refuse_goals_outside
 from cqctl.config.problem import refuse_unless_it_fits
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
@@ -52,6 +53,7 @@ def run(
         raise click.BadParameter("give a number of seconds.", param_hint="--duration")
     config = read_config(path)
     refuse_unless_it_fits(config, str(path))
+    refuse_goals_outside(config, str(path))
     extent = Extent(steps or math.inf, duration or math.inf)
     status = run_daemon(config, path, state_dir, extent, Mode(mode) if mode else None, arm, port)
     show(status, describe.describe(status))

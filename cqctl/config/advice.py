@@ -11,12 +11,16 @@ from cqctl.formulas import syntax
 from cqctl.learning import scope
 
 ALIKE = 0.8  # difflib's ratio, from which a name looks like a slip for another
+NO_TRIP = (
+    "limits.trip is not set, so the rig is stopped only when a state is far outside its range: by half its "
+    "width, or more after a start outside it. Give the hard limits."
+)
 
 
 def warnings_for(config: Config, simulated: bool) -> Iterator[str]:
     h = config.loop.h
     if not simulated and config.limits.trip is None:
-        yield "limits.trip is not set, so nothing stops the rig while it explores. Give the hard limits."
+        yield NO_TRIP
     if config.objective.rho * h * config.loop.hold > 1:
         yield "objective.rho is so high that the policy looks less than one decision ahead. It is in 1/s."
     if config.limits.blind_time is not None and config.limits.blind_time <= h:

@@ -40,6 +40,11 @@ def make_driver(config: Config, folder: Path | None = None) -> Driver[Any]:
     return driver_class(settings, rig)
 
 
+def is_real(config: Config, driver: Driver[Any]) -> bool:
+    """Whether hardware is taken to be behind it. A ZeroMQ plant that sets the pace is a simulator."""
+    return not (driver.simulated or (config.driver.get("kind") == "zmq" and config.loop.clock == "plant"))
+
+
 def resolve(table: Mapping[str, Any], folder: Path | None) -> tuple[type[Driver[Any]], Table]:
     """The driver's class and its settings. Raises ConfigError, with one line a mistake."""
     driver_class = _find(table.get("kind"), folder)

@@ -173,7 +173,9 @@ class Signal(Table):
     wrap: Interval | None = None
     """Wrap the value into `[low, high]`, as an angle. A periodic state is wrapped without this."""
     valid: Interval | None = None
-    """A sample whose scaled value is outside `[low, high]` is bad."""
+    """A sample whose scaled value is outside `[low, high]` is bad. Default: only a wild reading is."""
+    max_step: Positive | None = None
+    """A lone reading that jumps by more than this is a bad sample. A jump that stays is real."""
     stuck_after: Positive | None = None
     """A fault if the value has not changed this many seconds after the rig was driven."""
     filter: NotNegative | None = None
@@ -280,7 +282,7 @@ class Limits(Table):
     """The guard."""
 
     trip: Expression | None = None
-    """The safe action and a latched fault."""
+    """The safe action and a latched fault. Default on a real rig: a state far outside its range."""
     recover: Expression | None = None
     """The baseline takes over until `resume` has held for `resume_time`."""
     resume: Expression | None = None
@@ -288,7 +290,7 @@ class Limits(Table):
     resume_time: NotNegative | None = None
     """Seconds. Default: the larger of 0.5 s and 5h."""
     recover_timeout: Positive | None = None
-    """A recovery that takes longer is a fault. Default: the larger of 60 s and 20/rho."""
+    """A longer recovery, or stall outside the grid, is a fault. Default: 20/rho, at least 60 s."""
     blind_time: Positive | None = None
     """Seconds without a good sample that make a fault. Default: the larger of 0.1 s and 2h."""
     response_time: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
@@ -385,6 +387,8 @@ class Checkpoints(Table):
 
     interval: Annotated[float, Field(ge=0.01)] = 20.0
     """Seconds between checkpoints, on the wall clock."""
+    history_mb: Annotated[float, Field(ge=0, le=1e9)] = 500.0
+    """Megabytes of earlier checkpoints to keep for `rollback`. 0 adds none."""
 
 
 class Recordings(Table):

@@ -19,11 +19,20 @@ ROW = np.dtype(
         ("wrap_low", "f8"),
         ("period", "f8"),  # 0 for none
         ("tau", "f8"),  # s, of a derivative's filter
+        *[
+            (name, "f8") for name in ("middle", "reach", "first_reach", "largest", "max_step", "leap")
+        ],  # Bounds
+        ("state_bit", "i8"),  # 0 unless it is a state
+        ("kin", "i8"),  # the bits of the states that it shares a source with
+        ("doubt", "i8"),  # why this reading is not believed
+        ("believed", "f8"),  # the value at the last good sample
+        ("refused", "f8"),  # the last reading, if that was not believed; otherwise NaN
         # The raw value and the count or rate at the last good sample, and at this one.
         *[(name, "f8") for name in ("last", "carry", "new_last", "new_carry")],
     ]
 )
 INSIDE, OUTSIDE = -1, -2  # of the grid; anything else is the first bad row
+NO_DOUBT, WILD, SPIKE = range(3)
 
 
 @kernel
@@ -54,10 +63,20 @@ def condition(
         row.new_last = evaluate(code, row.start, row.stop, frame)
         if not (jumped and row.order and math.isfinite(row.new_last)):
             row.new_carry = _rate(row, dt, age) if row.order else _count(row, counting)
+        steady = frame[row.steady_slot]
         value = _scaled(row, frame)
         if not jumped:
             frame[row.steady_slot] = value
-        if row.required and not (math.isfinite(value) and row.valid_low <= value <= row.valid_high):
+        is_valid = math.isfinite(value) and row.valid_low <= value <= row.valid_high
+        row.doubt = WILD if is_valid and abs(frame[row.unwrapped_slot]) > row.largest else NO_DOUBT
+        if is_valid and not row.doubt:
+            row.doubt = _doubt(row, steady if jumped and age else value, age)
+            row.refused = value if row.doubt else math.nan
+        if row.doubt == WILD:
+            for other in range(index):
+                if rows[other].kin & row.state_bit:
+                    frame[rows[other].slot] = frame[rows[other].unwrapped_slot] = math.nan
+        if row.doubt or (row.required and not is_valid):
             verdict = verdict if verdict >= 0 else index
             row.new_carry = value  # for the message
             value = frame[row.unwrapped_slot] = math.nan  # so that a glitch decides no limit
@@ -67,10 +86,23 @@ def condition(
     if verdict < 0 and dt >= 0:
         for index in range(len(rows)):
             row = rows[index]
-            row.last, row.carry = row.new_last, row.new_carry
+            row.last, row.carry, row.believed = row.new_last, row.new_carry, frame[row.slot]
         for index in range(len(parameters)):
             earlier[index] = parameters[index]
     return verdict
+
+
+@inlined
+def _doubt(row: Any, value: float, age: int) -> int:
+    """Whether the plant can have got to this value from the last good one."""
+    # An error code stays one for as long as it lasts, even once the last good sample is long past.
+    reach = row.reach if age or value == row.refused else row.first_reach
+    if abs(value - row.middle) > max(reach, row.leap * abs(row.believed - row.middle)):
+        return WILD
+    step = value - row.believed
+    if row.period:
+        step -= row.period * np.rint(step / row.period)
+    return SPIKE if age and abs(step) > row.max_step and math.isnan(row.refused) else NO_DOUBT
 
 
 @inlined

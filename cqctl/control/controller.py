@@ -10,9 +10,11 @@ from cqctl.config.schema import Config
 from cqctl.control.answering import Efforts
 from cqctl.control.baseline import make_baseline
 from cqctl.control.counters import REASONS, Count, Counters
+from cqctl.control.envelope import Envelope
 from cqctl.control.episodes import Episodes, Turn
 from cqctl.control.guard import Guard
 from cqctl.control.health import Health
+from cqctl.control.homing import Homing
 from cqctl.control.modes import DRIVING, HALTED, LEARNING, Event, Fault, Mode, ModeState, sends_stop
 from cqctl.control.parameters import ParameterTracker
 from cqctl.control.regulating import Regulating
@@ -56,6 +58,7 @@ class Controller:
         mode_state: ModeState = ModeState(),  # noqa: B008
         parameters: Mapping[str, float] | None = None,
         counters: Counters | None = None,
+        is_real: bool = False,
     ) -> None:
         self.agent, self.mode_state, self.counters = agent, mode_state, counters or Counters()
         parameters = first_values(config) | dict(parameters or {})
@@ -78,6 +81,8 @@ class Controller:
         self._h, self._hold = config.loop.h, config.loop.hold
         self._health, self._delay = Health(config, self.signals), DelayLine(config)
         self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
+        self.is_real, self._homing = is_real, Homing(config, self.signals)
+        self._envelope = Envelope(config, self.signals) if is_real and not config.limits.trip else None
         self._choose = agent.choose
         self._regulating = agent.regulation and Regulating(config, agent.regulation, self.signals)
         self._named = functools.lru_cache(MESSAGES)(
@@ -105,6 +110,7 @@ class Controller:
     def hand_over(self) -> None:
         """Whoever is in charge next decides at once, and a baseline has no integral from before."""
         self._baseline, self._next_decision = make_baseline(self._config, self.signals), 0
+        self._homing.is_away = False
 
     def begin(self) -> None:
         """Once, before the first tick."""
@@ -117,8 +123,14 @@ class Controller:
     def break_off(self, is_safe: bool = False) -> None:
         """The next sample does not follow on from the last, so what was estimated no longer holds."""
         self._efforts.forget()
+        self._start_from_here()
         if self._regulating:
             self._regulating.restart(is_safe)
+
+    def _start_from_here(self) -> None:
+        self._homing.is_away = False
+        if self._envelope:
+            self._envelope.restart()
 
     def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
         """The urgent half of tick `index`: from the sample to the action written."""
@@ -213,6 +225,8 @@ class Controller:
             self._health.good(self._time, self.action != self.guard.safe)
 
     def _drive(self, mode: Mode) -> None:
+        if self._envelope:
+            self._envelope.check()
         turn = self.episodes.turn(self._time)
         if turn == Turn.POLICY:
             self._teaches_q = True
@@ -228,6 +242,7 @@ class Controller:
         """The action while a reset or recovery is under way."""
         self._forget_decision(self.mode_state.mode)
         self._baseline.inherit(None)
+        self._homing.is_away = False
         self.was_reset = turn == Turn.RESET
         if self.was_reset or self._config.baseline is None or self.episodes.jumps:
             return self.guard.stop(self._time)
@@ -239,10 +254,16 @@ class Controller:
         """What whoever is in charge asks of the guard, when no reset or recovery is under way."""
         if self.in_charge and (mode := self.in_charge()) is Mode.SAFE:
             return self.guard.safe
+        if not self.signals.outside:
+            self._homing.is_away = False
         if mode is BASELINE:
             self._wanted = self._baseline.want(self._time, self.action)
         elif self._regulating and self._regulating.is_in_charge():
+            self._homing.is_away = False
             self._wanted = self._regulating.want(self._time, self.action, mode is LEARN)
+        elif self.signals.outside and self._homing.takes_over(self._time):
+            self._forget_decision(mode)
+            self._wanted = self._homing.action or self._baseline.want(self._time, self.action)
         elif self._index >= self._next_decision:
             self._wanted = self._choose(self.signals.state, mode is LEARN)
             self._next_decision, self._decided = self._index + self._hold, True
@@ -322,6 +343,8 @@ class Controller:
                 raise CqctlError(f"not armed: the link is still lost ({self.bad})")
             if not self.bad and self.signals.values[self._trip]:
                 raise CqctlError(f"not armed: the rig is still past {self._trip_cause()}")
+            if not self.bad and self._envelope and (breach := self._envelope.breach()):
+                raise CqctlError(f"not armed: {breach}")
         self._enter(self.mode_state.after(Event.ARM))
 
     def set_parameters(self, changes: Mapping[str, float]) -> None:
@@ -350,9 +373,11 @@ class Controller:
             if new not in HALTED and (old in HALTED or old is OBSERVE):
                 self._health.forgive(self._time)
                 self.episodes.restart()
+                self._start_from_here()
                 if new in DRIVING:
                     self._outputs.start()
             self._forget_decision(old)
+            self._homing.is_away = False
             if not self.in_tick:  # the way into a trip is still to be learnt
                 self.transitions.cut()
         self.on_change(mode_state)

@@ -4,12 +4,14 @@ import functools
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from cqctl.config.names import Names, expressions
 from cqctl.config.parameters import first_values, moving
+from cqctl.config.plausible import Bounds, bounds_of, kin
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
 from cqctl.control import conditioning
@@ -54,7 +56,14 @@ class Signals:
         self._orders: dict[str, int] = {}
         # A limit sees a periodic state as it was measured: a cable winds up, whatever the grid thinks.
         as_measured = {name: unwrapped[name] for name in self._names.wound()}
+        bounds = bounds_of(config, self._names)
+        for bit, state in enumerate(config.state):
+            self._rows["state_bit"][self._keys.index(state)] = 1 << bit
+            self._rows["kin"][np.isin(self._keys, kin(self._names, state))] |= 1 << bit
         for row, key in zip(self._rows, self._keys, strict=True):
+            for name, bound in asdict(bounds.get(key, Bounds())).items():
+                row[name] = bound
+            row["believed"], row["refused"] = row["middle"], math.nan
             row["scale"], row["slot"] = 1.0, self.slots[key]
             row["unwrapped_slot"] = self.slots[unwrapped.get(key, key)]
             row["steady_slot"] = self.slots[steady.get(key, key)]
@@ -90,7 +99,7 @@ class Signals:
         self._stamped_fields = [*self._fields, stamp]
         self.reading = Reading.NO_SAMPLE
         self._warm_up = max(self._orders.values())
-        self._longest_gap = timing(config).blind + config.loop.h
+        self._longest_gap = timing(config).blind + config.loop.h * (1 + 1e-9)  # whatever the rounding
         self._age, self._counting, self._time = 0, False, 0.0
         self.complete = False  # every derivative has a value
         self.outside = False  # of the grid
@@ -167,6 +176,12 @@ class Signals:
 
     def _complaint(self, index: int) -> BadSample:
         key, value = self._keys[index], float(self._rows[index]["new_carry"])
+        if (doubt := self._rows[index]["doubt"]) == conditioning.WILD:
+            cure = f"check the sensor, or give signal.{key}.valid if it is true"
+            return BadSample(Drop.INVALID, f"{key} = {value:g} is far beyond its range: {cure}")
+        if doubt == conditioning.SPIKE:
+            most = f"signal.{key}.max_step = {self._names.signal(key).max_step:g}"
+            return BadSample(Drop.INVALID, f"{key} = {value:g} has jumped by more than {most}")
         if math.isfinite(value):
             valid = self._names.signal(key).valid
             return BadSample(Drop.INVALID, f"{key} = {value:g} is outside signal.{key}.valid = {valid}")

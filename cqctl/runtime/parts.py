@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cqctl.config.drivers import is_real
 from cqctl.config.problem import method_of, problem_of
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
@@ -31,7 +32,9 @@ class Parts:
         self.problem = problem_of(config, parameters)
         self.agent = Agent(self.problem, method_of(config), memory.zeros)
         self.counters = Counters(memory.zeros)
-        self.controller = Controller(config, self.agent, driver, mode_state, parameters, self.counters)
+        self.controller = Controller(
+            config, self.agent, driver, mode_state, parameters, self.counters, is_real(config, driver)
+        )
         self.shared_parameters = SharedParameters(config, memory)
         self.ring = Ring(config, memory)
         self.longest_read = READ_SHARE * config.loop.h if config.loop.clock == "wall" else 0.0

@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cqctl.runtime.parts import Parts
+from cqctl.storage.history import room_to_grow
 from cqctl.storage.recording import Event, Header, code_digest
 from cqctl.storage.recording_writer import RecordingWriter
 from cqctl.storage.segments import Block, joined
@@ -103,8 +104,11 @@ def make_recorder(parts: Parts, folder: Path, start: Path | None) -> Recorder:
         mode=controller.mode_state.mode,
         selected=controller.mode_state.selected,
         resumed=start is not None,
+        is_real=controller.is_real,
     )
-    reserve = 3 * sum(array.nbytes for array in parts.agent.memory.values())  # newest, previous and draft
+    size = sum(array.nbytes for array in parts.agent.memory.values())
+    reserve = 3 * size  # newest, previous and draft
+    reserve += room_to_grow(folder, config.checkpoint.history_mb * 1e6, size)
     # Opened now and copied later: by then a new checkpoint may have taken its name.
     checkpoint = start.open("rb") if start else None
     return Recorder(RecordingWriter(folder, header, checkpoint, config.recording, reserve))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cqctl.config.advice import NO_TRIP
 from cqctl.config.schema import Config
 from cqctl.control.modes import HALTED, Event, Mode, ModeState
 from cqctl.driver import Driver
@@ -66,6 +67,8 @@ def daemon(
             recorder = make_recorder(parts, folder, start)
         except OSError as error:
             raise CqctlError(f"{error.filename or folder}: {error.strerror}.") from None
+        if parts.controller.is_real and not config.limits.trip:
+            log.warning("%s", NO_TRIP)
         if latch.halted:
             reason = latch.fault or "it was stopped"
             log.warning(

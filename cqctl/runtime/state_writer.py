@@ -9,15 +9,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from cqctl.config.schema import Checkpoints
 from cqctl.errors import CqctlError
 from cqctl.storage.checkpoint import save_checkpoint
 from cqctl.storage.conditions import Conditions
+from cqctl.storage.history import SPACING, archive
 from cqctl.storage.latch import Latch, mark_clean_exit, mark_running, stored_latch, write_latch
 from cqctl.storage.state_dir import unwritable
 
 log = logging.getLogger(__name__)
 
-Snapshot = tuple[Conditions, dict[str, NDArray[Any]]]
+Snapshot = tuple[Conditions, dict[str, NDArray[Any]], dict[str, Any]]  # the last is its merit
 
 
 class StateWriter:
@@ -25,11 +27,13 @@ class StateWriter:
         self,
         folder: Path,
         latch: Latch,
-        interval: float,
+        settings: Checkpoints,
         revision: Callable[[], int],
         snapshot: Callable[[], Snapshot],
     ) -> None:
-        self._folder, self._interval, self._revision, self._snapshot = folder, interval, revision, snapshot
+        self._folder, self._revision, self._snapshot = folder, revision, snapshot
+        self._interval, self._history_bytes = settings.interval, settings.history_mb * 1e6
+        self._history_error: str | None = None
         self._latch = latch
         self._written_latch: Latch | None = None
         self._saved_revision = revision()
@@ -95,8 +99,18 @@ class StateWriter:
             snapshot = self._snapshot()
         except CqctlError:  # the loop is ending or hung, and the supervisor will say so
             return
+        self._keep_history()
         if self._attempt("checkpoint", lambda: save_checkpoint(self._folder, *snapshot)):
             self._saved_revision, self._saved_at = revision, time.monotonic()
+
+    def _keep_history(self) -> None:
+        """What the run began from always goes in. A failure here loses nothing that the next run needs."""
+        try:
+            archive(self._folder, self._history_bytes, 0 if self._saved_at is None else SPACING)
+        except OSError as error:
+            if error.strerror != self._history_error:
+                log.warning("The history in %s lacks a checkpoint: %s.", self._folder, error.strerror)
+            self._history_error = error.strerror
 
     def _attempt(self, what: str, write: Callable[[], None]) -> bool:
         """A failure that repeats is logged once."""

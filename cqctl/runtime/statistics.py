@@ -12,7 +12,6 @@ from cqctl.config.schema import Config
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
 RECENT = 10  # discount horizons, 1/rho each, that the recent cost averages over
 BLOCKS = 20  # that this time is kept in
-WILD = 10  # ranges outside its range: such a state is a sensor's glitch, and its cost is not the rig's
 
 
 class Histogram:
@@ -53,17 +52,9 @@ class RecentCost:
         self._block_ticks = math.ceil(RECENT / BLOCKS / (config.objective.rho * config.loop.h))
         self._blocks = deque([np.zeros(2)], maxlen=BLOCKS + 1)  # each one's sum and count; the last is open
         self._room = self._block_ticks
-        self._ranges = {name: state.range for name, state in config.state.items()}
-        self._was_wild = False
 
     def add(self, records: NDArray[Any]) -> None:
-        is_wild = np.append(self._was_wild, np.zeros(len(records), bool))
-        for name in self._ranges.keys() & set(records.dtype["signal"].names or ()):
-            (low, high), values = self._ranges[name], records["signal"][name]
-            is_wild[1:] |= (values < low - WILD * (high - low)) | (values > high + WILD * (high - low))
-        self._was_wild = is_wild[-1]
-        # A tick's cost comes from the samples at both of its ends.
-        costs = records["cost"][np.isfinite(records["cost"]) & ~is_wild[1:] & ~is_wild[:-1]]
+        costs = records["cost"][np.isfinite(records["cost"])]
         costs = costs[-(BLOCKS + 1) * self._block_ticks :]
         while len(costs):
             if not self._room:

@@ -63,8 +63,8 @@ class Supervisor:
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         self.saves_plans = True  # planning alone calls for a checkpoint
-        interval = parts.config.checkpoint.interval
-        self._state_writer = StateWriter(home.folder, latch, interval, self._revision, self._snapshot)
+        settings = parts.config.checkpoint
+        self._state_writer = StateWriter(home.folder, latch, settings, self._revision, self._snapshot)
         self.parameters = ParameterWatch(
             parts.config, parts.controller.tracker, parts.shared_parameters, self._state_writer.remember
         )
@@ -272,7 +272,9 @@ class Supervisor:
             finally:
                 self._child.command("resume")
         problem = replace(parts.problem, parameters=self.parameters.values)
-        return conditions_of(parts.config, problem, parts.has_new_objective[0]), arrays
+        merit = {"recent_cost": self.statistics.recent_cost, **parts.agent.progress()}
+        conditions = conditions_of(parts.config, problem, parts.has_new_objective[0])
+        return conditions, arrays, {name: finite(value) for name, value in merit.items()}
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         """One command, from any thread but the watching one. Returns the status after it."""

@@ -36,12 +36,19 @@ class _Damaged(Exception):
     pass
 
 
-def save_checkpoint(folder: Path, conditions: Conditions, arrays: Mapping[str, NDArray[Any]]) -> None:
+def save_checkpoint(
+    folder: Path,
+    conditions: Conditions,
+    arrays: Mapping[str, NDArray[Any]],
+    merit: Mapping[str, Any] | None = None,
+) -> None:
+    """`merit` is how control was going, for whoever must choose among checkpoints."""
     header = {
         "format": FORMAT,
         "saved": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
         "conditions": conditions.model_dump(mode="json"),
         "figures": {name: array.item() for name, array in arrays.items() if array.ndim == 0},
+        "merit": dict(merit or {}),
     }
     arrays = {name: array for name, array in arrays.items() if array.ndim > 0}
     header["sha256"] = _digest(header, arrays)
@@ -75,6 +82,12 @@ def open_checkpoint(path: Path) -> Checkpoint:
         return _read(path)
     except (FileNotFoundError, _Damaged) as error:
         raise CqctlError(f"{path} is missing or damaged ({error}).") from None
+
+
+def read_header(path: Path) -> Any:
+    """Quickly, and so unchecked."""
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        return json.loads(str(archive["header"]))
 
 
 def _read(path: Path) -> Checkpoint:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,11 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as old, replacing(target) as new:
+        shutil.copyfileobj(old, new)
 
 
 def hand_over(*paths: Path) -> None:

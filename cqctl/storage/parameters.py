@@ -2,6 +2,7 @@
 
 import zlib
 
+from cqctl.config.goals import goals_outside
 from cqctl.config.parameters import first_values, moving
 from cqctl.config.schema import Config, Parameter
 from cqctl.storage.latch import Latch, Position
@@ -12,6 +13,7 @@ def in_force(config: Config, latch: Latch) -> dict[str, float]:
     first, moves = first_values(config), moving(config)
     kept = latch.parameters({name: value for name, value in first.items() if name not in moves})
     kept = {name: value for name, value in kept.items() if config.parameters[name].admits(value)}
+    kept = {name: value for name, value in kept.items() if not any(goals_outside(config, {name: [value]}))}
     return first | kept | {name: at.value for name, at in positions(config, latch).items()}
 
 

@@ -37,6 +37,7 @@ class Header(BaseModel):
     mode: events.Mode
     selected: events.Mode
     resumed: bool  # from the checkpoint that is kept as START
+    is_real: bool = False  # so with no `trip`, a state far outside its range was a fault
 
 
 class Recording:

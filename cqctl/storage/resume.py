@@ -3,7 +3,6 @@
 import contextlib
 import filecmp
 import logging
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.stored import open_policy
 from cqctl.storage.checkpoint import FORMAT, NEWEST, Checkpoint, load_checkpoint
 from cqctl.storage.conditions import Conditions, is_same_config, refuse_conflicts
-from cqctl.storage.files import replacing, unused_name
+from cqctl.storage.files import copy_file, unused_name
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +69,5 @@ def keep_copy(checkpoint: Checkpoint) -> Path:
             if filecmp.cmp(copy, checkpoint.path, shallow=False):
                 return copy
     copy = unused_name(checkpoint.path.with_name(NEWEST), "kept")
-    with checkpoint.path.open("rb") as source, replacing(copy) as target:
-        shutil.copyfileobj(source, target)
+    copy_file(checkpoint.path, copy)
     return copy

@@ -47,11 +47,13 @@ class WatchedAgent(Agent):
 
 
 class Bench:
-    def __init__(self, mode="learn", can_reset=False, **changes):
+    def __init__(self, mode="learn", can_reset=False, is_real=False, **changes):
         self.config = validate(tables(**changes), with_driver=False)
         self.agent = WatchedAgent(problem_of(self.config), method_of(self.config))
         self.lessons, self.sent, self.can_reset, self.index = self.agent.lessons, [], can_reset, -1
-        self.controller = Controller(self.config, self.agent, self, ModeState(Mode(mode), Mode(mode)))
+        self.controller = Controller(
+            self.config, self.agent, self, ModeState(Mode(mode), Mode(mode)), is_real=is_real
+        )
         self.controller.begin()
         self.sent.clear()
 

@@ -30,7 +30,7 @@ def test_signals_build_on_each_other_in_any_order_and_on_their_own_field():
 
 
 def test_a_16_bit_counter_counts_on_past_its_overflow():
-    bench = Bench(signal={"x": {"modulus": 65536}})
+    bench = Bench(signal={"x": {"modulus": 65536}}, state={"x": {"range": [0, 40000]}})
     assert trace(bench, "x", x=[32760, -32766, 32750]) == [32760, 32770, 32750]
 
 
@@ -45,7 +45,7 @@ def test_after_a_reboot_a_counter_starts_anew():
     "changes",
     [
         {"signal": SPEED, "state": {"x": {"range": [0, 360], "periodic": True}}},
-        {"signal": SPEED | {"x": {"modulus": 360}}},
+        {"signal": SPEED | {"x": {"modulus": 360}}, "state": {"x": {"range": [0, 720]}}},
         {"signal": SPEED | {"x": {"wrap": [-180, 180]}}},
     ],
 )

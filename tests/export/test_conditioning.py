@@ -25,7 +25,7 @@ CALLS = [f"{name}({', '.join(['a', 'b', '2'][: count or 3])})" for name, count i
 
 
 def both(folder, states, **changes):
-    grid = {"x": None} | {name: {"range": [-1, 1], "nodes": 2} for name in states}
+    grid = {"x": None} | {name: {"range": [-1e4, 1e4], "nodes": 2} for name in states}
     config = tables(state=grid, objective={"cost": "0"}, **changes)
     bench = Workbench(folder, config).knowing(lambda agent: 0)
     config = read_config(bench.config, with_driver=False)

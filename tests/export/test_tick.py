@@ -22,10 +22,16 @@ CAUSES = {TRIP: "limits.trip", BLIND: "blind_time|a fifth", STUCK: "stuck", ACTI
 CAUSES[RECOVERY] = "_timeout|still holds|in a row"
 LIMITS = {"trip": "abs(x) > 2.5 or T > 90 + goal", "recover": "abs(x) > 1.2", "recover_timeout": 0.51}
 COMMON = {
+    "objective": {"rho": 0.01},  # so that the daemon leaves Q in charge outside the grid, as the export does
     "parameters": {"goal": 0},
     "signal": {"x": {"expr": "y - goal"}, "y": {"valid": [-50, 50]}, "T": {"stuck_after": 0.3}},
 }
 RIGS = {
+    "wild readings and spikes": COMMON
+    | {
+        "signal": {"x": {"expr": "y - goal"}, "y": {}, "T": {"stuck_after": 0.3, "max_step": 35}},
+        "limits": LIMITS | {"trip": "abs(y) > 2.5 or T > 90 + goal"},
+    },
     "slew, dwell and hold": COMMON
     | {
         "loop": {"hold": 3},

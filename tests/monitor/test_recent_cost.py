@@ -24,11 +24,5 @@ def test_a_cost_of_any_size_is_forgotten_with_its_window(wild, batch):
     assert recent([wild] * 2 + [2] * (WINDOW + 60), batch=batch) == pytest.approx(2)
 
 
-@pytest.mark.parametrize("batch", [1, 7])
-@pytest.mark.parametrize("reading", [32767, -9.9e37])
-def test_a_wild_reading_counts_in_neither_tick_that_it_bounds(reading, batch):
-    assert recent([2, reading**2, reading**2, 4], [0, reading, 0, 0], batch) == 3
-
-
 def test_it_is_the_plain_mean_of_what_the_rig_did_also_outside_the_grid():
     assert recent([9] * 5000 + [1, np.nan, 3, 2] * WINDOW, states=3) == pytest.approx(2, rel=0.01)

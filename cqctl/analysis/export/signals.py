@@ -1,10 +1,13 @@
 """The C that makes the states and the guard's conditions from a sample, as control/conditioning.py does."""
 
+import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 from cqctl.analysis.export.spelling import Formulas, comment, enumeration, filled, identifiers
 from cqctl.config.names import Names, expressions
 from cqctl.config.parameters import moving
+from cqctl.config.plausible import LEAP, Bounds, bounds_of, kin
 from cqctl.config.problem import problem_of
 from cqctl.config.schema import Config
 from cqctl.config.timing import timing
@@ -33,7 +36,8 @@ class Conditioning:
         names, self._expressions = self._names, guard_expressions(config)
         self._state_signals = names.ancestry(config.state)
         read = [name for text in self._expressions.values() for name in names.signals_in(text)]
-        checked = [name for name, signal in config.signal.items() if signal.valid or signal.stuck_after]
+        checked = [name for name, it in config.signal.items() if it.valid or it.stuck_after or it.max_step]
+        self._bounds = bounds_of(config, names)
         self._signals = list(dict.fromkeys([*self._state_signals, *names.ancestry([*read, *checked])]))
         self.places = {key: index for index, key in enumerate([*self._signals, *self._expressions])}
         self._texts = [*self._formulas_of(self._signals), *self._expressions.values()]
@@ -90,6 +94,7 @@ class Conditioning:
             value_count=len(self.places),
             formulas=filled("formulas.h.in") if self._texts or self._has_law else "",
             longest_gap=int(min(timing(config).blind / config.loop.h + 1 + 1e-9, 2**31)),
+            leap=LEAP,
             warm_up=max(self._orders.values()),
             body="\n".join(line and f"    {line}" for line in lines),
             states="\n".join(
@@ -132,13 +137,37 @@ class Conditioning:
             low, high = wrap
             wrapped = f"{low!r} + cqctl_mod({scaled} - {low!r}, {high - low!r})"
             value = f"{scaled} < {low!r} || {scaled} >= {high!r} ? {wrapped} : {scaled}"
+        bounds = self._bounds.get(name, Bounds())
+        if bounds.largest < math.inf:
+            value = f"fabs({scaled}) > {bounds.largest!r} ? (double)NAN : {value}"
         lines += [
             f"now->raw[{index}] = {raw};",
             f"now->carry[{index}] = {self._carry(index, name)};",
             f"const double {scaled} = now->carry[{index}]{scale}{offset};",
             f"cqctl_check(now, pass, {index}, {value}, {_bounds(signal.valid)}, &good);",
+            *self._doubt(index, name, bounds),
             "",
         ]
+
+    def _doubt(self, index: int, name: str, bounds: Bounds) -> list[str]:
+        """Only the tests that this signal needs: an Uno has no room for more."""
+        lines, tests = [], []
+        if bounds.reach < math.inf:
+            reaches = (min(reach, sys.float_info.max) for reach in (bounds.reach, bounds.first_reach))
+            numbers = ", ".join(map(repr, (bounds.middle, *reaches)))
+            lines.append(f"const int wild = cqctl_wild(signals, now, {index}, {numbers});")
+            related = kin(self._names, name)
+            spoilt = (i for i, other in enumerate(self._signals[:index]) if other in related)
+            lines += [f"if (wild) now->value[{i}] = (double)NAN;" for i in spoilt]
+            tests.append("wild")
+        if bounds.max_step < math.inf:
+            low, high = self._names.wrap(name) or (0.0, 0.0)
+            tests.append(f"cqctl_spike(signals, now, {index}, {bounds.max_step!r}, {high - low!r})")
+        if not tests:
+            return []
+        lines.append(f"cqctl_refuse(signals, now, {index}, {' || '.join(tests)}, &good);")
+        opening = f"if (pass != CQCTL_STEADY_PASS && !isnan(now->value[{index}])) {{"
+        return [opening, *(f"    {line}" for line in lines), "}"]
 
     def _carry(self, index: int, name: str) -> str:
         """The filtered rate, the count past overflows, or just the raw value."""
