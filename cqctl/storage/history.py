@@ -45,7 +45,7 @@ def archive(state_dir: Path, most_bytes: float, spacing: float = SPACING) -> Non
     if not most_bytes or (entry := _entry(state_dir / NEWEST)) is None or entry.size > most_bytes:
         return
     files, time = _files(state_dir), entry.saved.timestamp()
-    if any(abs(time - other) < max(spacing, 1) for other in files.values()):
+    if any(abs(time - other) < spacing for other in files.values()):
         return
     path = state_dir / FOLDER / entry.saved.astimezone(UTC).strftime(NAME)
     sizes = {other: file.stat().st_size for file, other in files.items()} | {time: entry.size}
