@@ -1,5 +1,6 @@
 """The look-ahead's work between ticks: fit the responses to the history, and publish a law for them."""
 
+import itertools
 import math
 
 import numpy as np
@@ -75,16 +76,14 @@ class Designer:
         self.work = self._run()
         if self.stage is Stage.LOOK_AHEAD:
             self._law.responses[:] = self._regulator.law.responses
-            for _ in self._design(is_tuned=is_tuned):
-                pass
+            stored = self._record["bandwidth"], self._record["move_costs"][: len(self._problem.actions)]
+            _finish(*((self._draft(), self._publish(*stored)) if is_tuned else (self._design(),)))
 
     def conclude(self) -> None:
         """Fit to the whole history now."""
         self.work.close()
         self.work = self._run()
-        for work in (self.history.take(), self._review(is_thorough=True)):
-            for _ in work:
-                pass
+        _finish(self.history.take(), self._review(is_thorough=True))
 
     def _run(self) -> Work:
         """Yields 0 while there is nothing to do."""
@@ -104,30 +103,27 @@ class Designer:
         return float(max(wanted - news, FIRST_FIT - size))
 
     def _review(self, is_thorough: bool = False) -> Work:
-        record, stage = self._record, self.stage
-        size = int(self.history.record["size"])
+        record, stage, size = self._record, self.stage, int(self.history.record["size"])
         if size < FIRST_FIT:
             return
-        is_trusted = stage is Stage.LOOK_AHEAD and record["is_trusted"]
+        has_law, has_probed_enough = stage is Stage.LOOK_AHEAD, record["probing"]["probed"] > PATIENCE
+        is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
         is_settled = stage is not Stage.PROBING and size < 1.5 * record["searched"] and not is_thorough
-        finding = yield from self._responses.fit(
-            self._law.responses, is_settled, stage is not Stage.LOOK_AHEAD
-        )
+        finding = yield from self._responses.fit(self._law.responses, is_settled, needs_evidence=not has_law)
         self.history.record["news"] = 0
         if finding is Finding.SAME:
             return
         record["searched"] = self.history.record["size"]
         self._unstable_fits = self._unstable_fits + 1 if finding is Finding.UNSTABLE else 0
         has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
+        runs_away = has_its_states and self._unstable_fits > 2
         if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
-            yield from self._design()
-        elif (self._unstable_fits > 2 and has_its_states) or (
-            stage is Stage.PROBING and record["probing"]["probed"] > PATIENCE
-        ):
+            yield from self._design(is_urgent=stage is Stage.PROBING)
+        elif runs_away or (stage is Stage.PROBING and has_probed_enough):
             self._withdraw(Stage.GRID)
-        elif stage is Stage.LOOK_AHEAD and not is_trusted and finding is not Finding.UNSTABLE:
+        elif has_law and not is_trusted and finding is not Finding.UNSTABLE:
             self._withdraw(Stage.PROBING if scope.has_range(self._problem) else Stage.GRID)
 
     def _is_usable(self, is_strict: bool) -> bool:
@@ -142,15 +138,23 @@ class Designer:
         self._record["stage"] = stage
         self._regulator.withdraw_law()
 
-    def _design(self, is_tuned: bool = False) -> Work:
+    def _draft(self) -> Work:
+        return self._drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
+
+    def _design(self, is_urgent: bool = False) -> Work:
+        """Tuning takes many ticks of a fast loop. If a law `is_urgent`, it first gets the cautious one."""
+        drafter, size = self._drafter, int(self.history.record["size"])
+        yield from self._draft()
+        if is_urgent:
+            bandwidth, factor = self._tuner.cautious()
+            yield from self._publish(bandwidth, drafter.move_costs(factor))
+        may_keep = size < 2 * self._tuned_at
+        bandwidth, factor = yield from self._tuner.search(may_keep)
+        self._tuned_at = self._tuned_at if may_keep else size
+        yield from self._publish(bandwidth, drafter.move_costs(factor))
+
+    def _publish(self, bandwidth: float, move_costs: Floats) -> Work:
         record, drafter, actions = self._record, self._drafter, len(self._problem.actions)
-        yield from drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
-        bandwidth, move_costs = float(record["bandwidth"]), record["move_costs"][:actions]
-        if not is_tuned:
-            size = int(self.history.record["size"])
-            bandwidth, factor = yield from self._tuner.search(may_keep=size < 2 * self._tuned_at)
-            self._tuned_at = self._tuned_at if size < 2 * self._tuned_at else size
-            move_costs = drafter.move_costs(factor)
         yield from drafter.tune(bandwidth, move_costs)
         sizes = []
         for action, half in enumerate(self._law.responses["action_curves"]["half"][0, :actions]):
@@ -193,8 +197,12 @@ class Designer:
         while (head := int(record["head"])) - done > 8:
             yield from self._catch_up(head, first=max(done, head - RECENT // 2))
             done = head
-        for _ in self._catch_up(head, first=done):
-            pass
+        _finish(self._catch_up(head, first=done))
+
+
+def _finish(*works: Work) -> None:
+    for _ in itertools.chain(*works):
+        pass
 
 
 def _uncertainty(responses: Record) -> float:

@@ -56,7 +56,7 @@ QUERY = np.dtype(  # scratch, in the user's units
 )
 
 
-@kernel
+@inlined
 def cost_at(law: Law, signal: int, z: float) -> float:
     """With the other signals and the parameters as they stand in the frame."""
     design = law.designs[0]
@@ -71,7 +71,7 @@ def _slope_at(law: Law, signal: int, z: float) -> float:
     return found if math.isfinite(found) else 0.0
 
 
-@kernel
+@inlined
 def _visit(law: Law, query: Record, signal: int, point: int) -> None:
     """Fill the frame for a signal's cost at a point."""
     design = law.designs[0]

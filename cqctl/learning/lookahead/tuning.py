@@ -141,15 +141,16 @@ class Tuner:
             _rehearse, law, Scene(tracks, queries, rehearsals, self._plants, levels), ns=each
         )
 
+    def cautious(self) -> Tuning:
+        drafter = self._drafter
+        return Tuning(min(FIRST_BANDWIDTH * drafter.decay, 1.0), FIRST_FACTOR / max(drafter.reach.max(), 1.0))
+
     def search(self, may_keep: bool) -> Working[Tuning]:
         """A pattern search, in factors of √2 on the bandwidth and of 2 on the cost of a move.
 
         With `may_keep`, the last tuning stands if it rehearses about as it did.
         """
-        drafter = self._drafter
-        origin = Tuning(
-            min(FIRST_BANDWIDTH * drafter.decay, 1.0), FIRST_FACTOR / max(drafter.reach.max(), 1.0)
-        )
+        drafter, origin = self._drafter, self.cautious()
         if abs(drafter.targets).max() >= horizon.FARTHEST or not drafter.slopes.any():
             return origin  # the cost has no least value to step to
         self._set_scene()
