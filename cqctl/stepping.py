@@ -11,7 +11,7 @@ from cqctl.config.actions import as_configured
 from cqctl.config.names import Names, expressions
 from cqctl.config.parameters import CLOCK, held_still, refuse_unless_settable
 from cqctl.config.reader import validate
-from cqctl.config.schema import Config, Episode, Limits
+from cqctl.config.schema import Config, Episode, Limits, Signal
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.modes import Mode, ModeState
 from cqctl.driver import BadSample, Drop
@@ -130,9 +130,15 @@ class LearningRun(Controller):
             np.zeros(len(self._names)),
             False,
         )
+        self.on_change = lambda now: log.warning(
+            "The Learner gives the safe action until begin(): %s.", now.fault
+        )
 
     def restart(self) -> None:
         """At an episode's start."""
+        self.mode_state = ModeState()
+        self._health.forgive(self._time)
+        self.signals.restart()
         self._has_start, self.action = False, self.guard.stop(self._time)
         self.guard.release()
         self._forget_decision(Mode.LEARN)
@@ -200,6 +206,7 @@ def _config_of(conditions: Conditions) -> Config:
         "loop": {"h": problem.h, "hold": problem.hold},
         "parameters": parameters,
         "state": {a.name: {"range": [a.low, a.high], "periodic": a.periodic} for a in problem.axes},
+        "signal": {name: {"valid": span} for name, span in conditions.valid.items()},
         "action": actions,
         "objective": {"rho": problem.rho, "cost": "0"},
         "limits": {"response_time": math.inf},
@@ -219,7 +226,7 @@ def _on_states(config: Config) -> Config:
         log.warning("[baseline] reads a signal that is no state, so this Learner does without it.")
     changes = {
         "loop": config.loop.model_copy(update={"time_field": None}),
-        "signal": {},
+        "signal": {name: Signal(valid=names.signal(name).valid) for name in config.state},
         "action": {
             name: action.model_copy(update={"slew": action.slew and action.slew * hold})
             for name, action in config.action.items()

@@ -22,6 +22,7 @@ class Conditions(BaseModel):
     signals: dict[str, dict[str, Any]]  # how the states were made from the plant's fields
     is_unplanned: bool = False  # Q may still be that of an earlier cost or setpoint
     parameters: dict[str, dict[str, Any]] = {}  # each one's field, range and hold_back, where it has them
+    valid: dict[str, list[float]] = {}  # of the states that have it: no reading within it is wild
 
 
 def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) -> Conditions:
@@ -32,8 +33,14 @@ def conditions_of(config: Config, problem: Problem, is_unplanned: bool = False) 
         name: parameter.model_dump(include={"field", "range", "hold_back"}, exclude_none=True)
         for name, parameter in config.parameters.items()
     }
+    valid = {name: span for name in config.state if (span := names.signal(name).valid)}
     return Conditions(
-        problem=problem, driver=driver, signals=signals, is_unplanned=is_unplanned, parameters=parameters
+        problem=problem,
+        driver=driver,
+        signals=signals,
+        is_unplanned=is_unplanned,
+        parameters=parameters,
+        valid=valid,
     )
 
 

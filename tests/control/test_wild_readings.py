@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
 
+import cqctl
 from tests.control.bench import Bench
+from tests.support.tables import tables
+from tests.support.workbench import Workbench
 
 HEATER = {"state": {"x": {"range": [20, 70]}}, "limits": {"trip": "x > 90"}}
 CODES = [-9.9e37, 9.9e37, 32767, 3276.7, -999]
@@ -91,3 +95,19 @@ def test_max_step_drops_a_lone_spike_and_believes_a_jump_that_stays():
 def test_max_step_goes_the_short_way_round():
     bench = Bench(state={"x": {"range": [0, 360], "periodic": True}}, signal={"x": {"max_step": 5}})
     assert goodness(bench, [359, 1, 180, 2]) == [True, True, False, True]
+
+
+@pytest.mark.parametrize(("signal", "is_wild"), [({}, True), ({"x": {"valid": [-1e5, 1e5]}}, False)])
+def test_python_programs_get_the_same_rule_and_the_same_way_round_it(tmp_path, caplog, signal, is_wild):
+    bench = Workbench(tmp_path, tables(signal=signal, learning={"planning": True})).knowing(
+        lambda _: [1, 1, 0]
+    )
+    policy, learner = cqctl.load(bench.state), cqctl.Learner(bench.config)
+    learner.begin(np.zeros(1))
+    for x in [0, *[32767] * 10]:
+        policy.step({"x": x})
+        learner.step(np.array([x], float), 1.0)
+    assert ("far beyond its range" in str(policy.fault)) == is_wild
+    assert ("The Learner gives the safe action" in caplog.text) == is_wild
+    learner.begin(np.zeros(1))
+    assert any(learner.actions[learner.step(np.zeros(1), 1.0)] for _ in range(200))
