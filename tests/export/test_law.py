@@ -54,7 +54,8 @@ RIGS = {
             "signal": {"e": {"expr": "y - goal"}},
             "state": {"y": None, "e": {"range": [-50, 50], "nodes": 11}},
             "action": {"u": {"dwell": 0.2}},
-            "objective": {"cost": "max(abs(e) - 2, 0) * most"},
+            # With a flat bottom there is no one best action, and rounding would choose among them.
+            "objective": {"cost": "(max(abs(e) - 2, 0) + abs(e) / 2) * most"},
         },
     ),
 }
