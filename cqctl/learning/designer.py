@@ -31,6 +31,7 @@ TRUSTED = (
 )
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
+YOUNG = 0.7  # 1/ρ of history, up to which the cautious tuning serves
 PATIENCE = 2.5  # 1/ρ of probing, after which Q takes over
 PUSH = 0.3  # of the summed lags
 JUMP_EFFECT = (20.0, 0.02, 0.06)  # on a state: so many times its noise, but within these halves of its range
@@ -77,7 +78,7 @@ class Designer:
         if self.stage is Stage.LOOK_AHEAD:
             self._law.responses[:] = self._regulator.law.responses
             stored = self._record["bandwidth"], self._record["move_costs"][: len(self._problem.actions)]
-            _finish(*((self._draft(), self._publish(*stored)) if is_tuned else (self._design(),)))
+            _finish(*((self._draft(), self._publish(*stored)) if is_tuned else (self._design(can_wait=False),)))
 
     def conclude(self) -> None:
         """Fit to the whole history now."""
@@ -110,7 +111,7 @@ class Designer:
         is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
-        is_settled = stage is not Stage.PROBING and size < 1.5 * record["searched"] and not is_thorough
+        is_settled = stage is not Stage.PROBING and record["searched"] * self._drafter.decay >= YOUNG * has_law and size < 1.5 * record["searched"] and not is_thorough
         finding = yield from self._responses.fit(self._law.responses, is_settled, needs_evidence=not has_law)
         self.history.record["news"] = 0
         if finding is Finding.SAME:
@@ -120,7 +121,7 @@ class Designer:
         has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
         runs_away = has_its_states and self._unstable_fits > 2
         if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
-            yield from self._design(is_urgent=stage is Stage.PROBING)
+            yield from self._design(can_wait=not is_thorough)
         elif runs_away or (stage is Stage.PROBING and has_probed_enough):
             self._withdraw(Stage.GRID)
         elif has_law and not is_trusted and finding is not Finding.UNSTABLE:
@@ -141,17 +142,19 @@ class Designer:
     def _draft(self) -> Work:
         return self._drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
 
-    def _design(self, is_urgent: bool = False) -> Work:
-        """Tuning takes many ticks of a fast loop. If a law `is_urgent`, it first gets the cautious one."""
+    def _design(self, can_wait: bool = True) -> Work:
+        """Tuning takes many ticks of a fast loop, in which a young model would go stale. So it comes later."""
         drafter, size = self._drafter, int(self.history.record["size"])
         yield from self._draft()
-        if is_urgent:
-            bandwidth, factor = self._tuner.cautious()
+        bandwidth, factor = self._tuner.cautious()
+        is_young = size * drafter.decay < YOUNG
+        if can_wait and (is_young or self.stage is Stage.PROBING):
             yield from self._publish(bandwidth, drafter.move_costs(factor))
-        may_keep = size < 2 * self._tuned_at
-        bandwidth, factor = yield from self._tuner.search(may_keep)
-        self._tuned_at = self._tuned_at if may_keep else size
-        yield from self._publish(bandwidth, drafter.move_costs(factor))
+        if not (can_wait and is_young):
+            may_keep = size < 2 * self._tuned_at
+            bandwidth, factor = yield from self._tuner.search(may_keep)
+            self._tuned_at = self._tuned_at if may_keep else size
+            yield from self._publish(bandwidth, drafter.move_costs(factor))
 
     def _publish(self, bandwidth: float, move_costs: Floats) -> Work:
         record, drafter, actions = self._record, self._drafter, len(self._problem.actions)

@@ -238,7 +238,8 @@ def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> No
         state.jump_left *= not is_suspect
         return
     patience = 1.0 if math.isnan(step.response_time) else step.rho * step.response_time
-    if not probing.has_stirred(state, states, step.span) and state.probed > patience and state.amplitude == 1:
+    probing.note_states(state, states, step.span, step.rho * seconds)
+    if state.stir < probing.STIR and state.probed > patience and state.amplitude == 1:
         step.dead_action, step.dead_steps = -1, int(state.probed / (step.rho * seconds)) * (jumps.rate > 0)
     most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
     probing.probe(state, jumps, step.actions, step.rho * seconds, distance, most)

@@ -134,7 +134,7 @@ class Tuner:
         self._last: tuple[Tuning, float] | None = None  # and its score
         self._moves = {(1, 0), (-1, 0)}
         if any(actuator.move_cost is None for actuator in problem.actuators.values()):
-            self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1)}
+            self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1), (0, 3)}
         each = 2500 + 0.2 * law.matrix.size * len(law.matrix)
         levels = set_up_modulators(self._run["modulators"], problem)
         self._rehearse = Job(

@@ -16,9 +16,12 @@ from cqctl.learning.sizing import MAX_DIMS
 
 FIRST_AMPLITUDE = 0.05  # of the range
 AROUND_BASELINE = 0.1  # the most, while a baseline is there to hold the plant
-STIR = 0.03  # of a range
+VISIBLE, STIR = 0.005, 0.03  # of a range: a motion that shows, and one that is surely more than noise
+AFTERWARDS = 0.25  # of the amplitude's growth, once a motion has shown
+RACING = 4.0  # ranges in 1/ρ
 # In units of 1/ρ.
 SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
+QUICKEST = 0.1  # doublings a step, so that the fits keep up
 HASTE = 8.0  # far from its target a plant has room, so all this goes faster by so much for a whole range
 SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held
 
@@ -27,6 +30,8 @@ PROBING = np.dtype(
         ("amplitude", "f8"),
         ("probed", "f8"),  # 1/ρ, in which there was no model
         ("seen", "f8", (2, MAX_DIMS)),  # the least and greatest states in that time
+        ("stir", "f8"),  # the widest of those spreads, in ranges
+        ("is_racing", "i8"),
         ("eagerness", "f8"),  # a factor on the rate of jumps
         ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
         ("offset", "f8", MAX_ACTIONS),  # in amplitudes
@@ -40,24 +45,28 @@ PROBING = np.dtype(
 
 
 @kernel
-def has_stirred(probing: Record, states: Floats, spans: Floats) -> bool:
-    """Whether any state has, in all the probing so far."""
-    stirred = False
+def note_states(probing: Record, states: Floats, spans: Floats, decay: float) -> None:
+    """After a step with no model."""
+    before = probing.stir if probing.probed else 0.0
+    probing.stir = 0.0
     for axis in range(len(states)):
         if not probing.probed or states[axis] < probing.seen[0, axis]:
             probing.seen[0, axis] = states[axis]
         if not probing.probed or states[axis] > probing.seen[1, axis]:
             probing.seen[1, axis] = states[axis]
-        stirred |= probing.seen[1, axis] - probing.seen[0, axis] > STIR * spans[axis]
-    return stirred
+        probing.stir = max(probing.stir, (probing.seen[1, axis] - probing.seen[0, axis]) / spans[axis])
+    probing.probed += decay
+    probing.is_racing = probing.stir - before > RACING * decay and probing.stir > STIR
 
 
 @kernel
 def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: float, most: float) -> None:
-    """A step with no model has passed."""
-    probing.probed += decay
-    decay *= 1 + HASTE * distance
-    probing.amplitude = min(probing.amplitude * 2 ** (decay / SLOW_DOUBLING), most)
+    """The amplitude grows until something shows, and then slowly. It falls while a state races."""
+    haste = HASTE * distance
+    growth = (1.0 if probing.stir < VISIBLE else AFTERWARDS) + haste
+    doublings = -decay / QUICK_DOUBLING if probing.is_racing else min(growth * decay / SLOW_DOUBLING, QUICKEST)
+    probing.amplitude = min(max(probing.amplitude * 2**doublings, FIRST_AMPLITUDE), most)
+    decay *= 1 + haste
     for action in range(actions if jumps.rate > 0 else 0):
         probing.left[action] -= decay
         if probing.left[action] <= 0:
@@ -67,8 +76,8 @@ def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: 
 
 @kernel
 def widen(probing: Record, decay: float, distance: float) -> None:
-    decay *= 1 + HASTE * distance
-    probing.amplitude = min(probing.amplitude * 2 ** (decay / QUICK_DOUBLING), 1.0)
+    doublings = min((1 + HASTE * distance) * decay / QUICK_DOUBLING, QUICKEST)
+    probing.amplitude = min(probing.amplitude * 2**doublings, 1.0)
 
 
 @kernel
