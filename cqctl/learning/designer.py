@@ -31,7 +31,7 @@ TRUSTED = (
 )
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
-YOUNG = 0.7  # 1/ρ of history, up to which the cautious tuning serves
+YOUNG = 0.7  # 1/ρ of history, up to which a law is neither tuned nor trusted
 PATIENCE = 2.5  # 1/ρ of probing, after which Q takes over
 PUSH = 0.3  # of the summed lags
 JUMP_EFFECT = (20.0, 0.02, 0.06)  # on a state: so many times its noise, but within these halves of its range
@@ -111,7 +111,7 @@ class Designer:
         is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
-        is_settled = stage is not Stage.PROBING and record["searched"] * self._drafter.decay >= YOUNG * has_law and size < 1.5 * record["searched"] and not is_thorough
+        is_settled = (is_trusted or stage is Stage.GRID) and size < 1.5 * record["searched"] and not is_thorough
         finding = yield from self._responses.fit(self._law.responses, is_settled, needs_evidence=not has_law)
         self.history.record["news"] = 0
         if finding is Finding.SAME:
@@ -119,12 +119,12 @@ class Designer:
         record["searched"] = self.history.record["size"]
         self._unstable_fits = self._unstable_fits + 1 if finding is Finding.UNSTABLE else 0
         has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
-        runs_away = has_its_states and self._unstable_fits > 2
+        runs_away = has_its_states and self._unstable_fits > 2 and not self._is_young()
         if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
             yield from self._design(can_wait=not is_thorough)
         elif runs_away or (stage is Stage.PROBING and has_probed_enough):
             self._withdraw(Stage.GRID)
-        elif has_law and not is_trusted and finding is not Finding.UNSTABLE:
+        elif has_law and not is_trusted:
             self._withdraw(Stage.PROBING if scope.has_range(self._problem) else Stage.GRID)
 
     def _is_usable(self, is_strict: bool) -> bool:
@@ -139,6 +139,10 @@ class Designer:
         self._record["stage"] = stage
         self._regulator.withdraw_law()
 
+    def _is_young(self) -> bool:
+        """A few steps fit many models, so their own estimate of the uncertainty says little."""
+        return bool(self.history.record["size"] * self.history.record["step"] * self._problem.h * self._problem.rho < YOUNG)
+
     def _draft(self) -> Work:
         return self._drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
 
@@ -147,7 +151,7 @@ class Designer:
         drafter, size = self._drafter, int(self.history.record["size"])
         yield from self._draft()
         bandwidth, factor = self._tuner.cautious()
-        is_young = size * drafter.decay < YOUNG
+        is_young = self._is_young()
         if can_wait and (is_young or self.stage is Stage.PROBING):
             yield from self._publish(bandwidth, drafter.move_costs(factor))
         if not (can_wait and is_young):
@@ -174,12 +178,12 @@ class Designer:
             self._regulator.restart()
         record["bandwidth"], record["move_costs"][:actions] = bandwidth, move_costs
         state, uncertainty = record["probing"], _uncertainty(self._law.responses)
-        record["is_trusted"] = uncertainty < TRUSTED
+        record["is_trusted"] = uncertainty < TRUSTED and not self._is_young()
         self._set_patience(bandwidth)
         state["size"][:actions], state["eagerness"] = sizes, 2 * np.clip(uncertainty / SURE - 1, 0, 1)
         if self.stage is not Stage.LOOK_AHEAD:
             record["stage"], record["first_amplitude"] = Stage.LOOK_AHEAD, state["amplitude"]
-        if uncertainty < SURE:
+        if uncertainty < SURE and record["is_trusted"]:
             state["amplitude"] = 1.0
         yield PAUSE
 

@@ -32,6 +32,7 @@ RATIO = 0.6  # between the dead times that are tried, and between the bandwidths
 CREEP, RUNAWAY = 0.3, 2.0
 GLANCE, LOOK, STUDY = 6, 12, 20  # Gauss-Newton steps
 MOST_MOVES = 5
+ROWS_EACH = 30  # for each parameter beyond those of two lags and a dead time
 WORTH = 0.01  # the share of the error that a parameter must take away, however long the history
 STEP_TIME = 0.3  # of 1/ρ: how far past the dead time a step response is judged
 OPTIONS = {
@@ -164,7 +165,9 @@ class Identifier:
     def _price(self, fit: Boxed) -> float:
         """Schwarz's criterion, with a little more for the search and for what no structure here can fit."""
         rows = self._size - self._first
-        return float(fit["loss"][0] + (math.log(rows) / 2 + 1 + WORTH * rows) * fit["count"][0])
+        count = fit["count"][0]
+        too_many = max(count - 2 - 2 * self._actions - rows // ROWS_EACH, 0)
+        return float(fit["loss"][0] + (math.log(rows) / 2 + 1 + WORTH * rows) * count + rows * too_many)
 
     def _best_of(self, fits: Iterable[Boxed], steps: int) -> Working[Scored]:
         found = []
