@@ -75,10 +75,16 @@ class Designer:
         """Build the law of the stored responses at once. It is tuned anew unless `is_tuned`."""
         self.work.close()
         self.work = self._run()
-        if self.stage is Stage.LOOK_AHEAD:
-            self._law.responses[:] = self._regulator.law.responses
-            stored = self._record["bandwidth"], self._record["move_costs"][: len(self._problem.actions)]
-            _finish(*((self._draft(), self._publish(*stored)) if is_tuned else (self._design(can_wait=False),)))
+        if self.stage is not Stage.LOOK_AHEAD:
+            return
+        self._law.responses[:], move_costs = self._regulator.law.responses, self._record["move_costs"]
+        if is_tuned:
+            _finish(
+                self._draft(),
+                self._publish(self._record["bandwidth"], move_costs[: len(self._problem.actions)]),
+            )
+        else:
+            _finish(self._design(can_wait=False))
 
     def conclude(self) -> None:
         """Fit to the whole history now."""
@@ -111,7 +117,9 @@ class Designer:
         is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
-        is_settled = (is_trusted or stage is Stage.GRID) and size < 1.5 * record["searched"] and not is_thorough
+        is_settled = (
+            (is_trusted or stage is Stage.GRID) and size < 1.5 * record["searched"] and not is_thorough
+        )
         finding = yield from self._responses.fit(self._law.responses, is_settled, needs_evidence=not has_law)
         self.history.record["news"] = 0
         if finding is Finding.SAME:
@@ -141,13 +149,13 @@ class Designer:
 
     def _is_young(self) -> bool:
         """A few steps fit many models, so their own estimate of the uncertainty says little."""
-        return bool(self.history.record["size"] * self.history.record["step"] * self._problem.h * self._problem.rho < YOUNG)
+        return len(self.history.rows) * self.history.decay < YOUNG
 
     def _draft(self) -> Work:
         return self._drafter.draft(int(self.history.record["step"]), self._regulator.course.parameters)
 
     def _design(self, can_wait: bool = True) -> Work:
-        """Tuning takes many ticks of a fast loop, in which a young model would go stale. So it comes later."""
+        """Tuning takes many ticks of a fast loop, in which a young model would go stale."""
         drafter, size = self._drafter, int(self.history.record["size"])
         yield from self._draft()
         bandwidth, factor = self._tuner.cautious()

@@ -41,7 +41,6 @@ from cqctl.learning.slices import bound
 
 LONGEST_GAP = 64  # missed ticks that are bridged; after more, the estimate starts anew
 STIRRED = 1.5  # 1/ρ for which a change of a parameter, a jump or a start tells of the plant
-WILDEST = 10.0  # ranges from the middle: a reading beyond is no sample
 
 
 class Stage(IntEnum):
@@ -78,7 +77,6 @@ STEP = np.dtype(  # the one in progress, and the buffers of a tick
         ("h", "f8"),
         ("rho", "f8"),
         ("is_held", "i8"),  # an action must not change within a step
-        ("middle", "f8", MAX_DIMS),
         ("span", "f8", MAX_DIMS),
         ("low", "f8", MAX_ACTIONS),
         ("high", "f8", MAX_ACTIONS),
@@ -141,10 +139,7 @@ def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[st
 
 @inlined
 def _is_good(step: Record) -> bool:
-    good = True
-    for axis in range(step.dims):
-        good &= abs(step.sample[axis] - step.middle[axis]) < WILDEST * step.span[axis]
-    return good
+    return not math.isnan(step.sample[0])
 
 
 @kernel
@@ -182,7 +177,7 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
         copy(step.action, step.chosen)
         return
     _set_bounds(running, state.amplitude if explore else 1.0)
-    if design.states and (_is_good(step) or not step.is_fresh):
+    if design.states:
         _measure(running, query.states)
         for action in range(step.actions):  # a listed value is only the modulator's means
             is_listed = step.modulators[action].count and not step.is_fresh
@@ -196,9 +191,6 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
         for action in range(step.actions):
             if not math.isnan(step.suspicions[action].reversal):
                 query.wanted[action] = step.suspicions[action].reversal
-    elif design.states:
-        step.has_looked = False
-        copy(query.wanted, step.applied)
     for action in range(step.actions):
         wanted = chosen = query.wanted[action]
         modulator, levels = step.modulators[action], running.levels[action]
@@ -302,7 +294,7 @@ def _follow(running: Running, law: Law, course: Course, turn: int, teaches: bool
     """`step.action` was applied for so many ticks. Returns whether the plant has stopped answering."""
     step, record, design = running.steps[0], running.histories[0], law.designs[0]
     state = running.regulations[0].probing
-    if turn != Turn.OTHER and step.has_looked and not math.isnan(step.sample[0]):
+    if turn != Turn.OTHER and step.has_looked and _is_good(step):
         copy(step.wanted, step.asked[0])
         copy(step.chosen, step.asked[1])
         copy(running.decided_for, course.parameters)
@@ -353,7 +345,6 @@ class Regulator:
         self.step = step = steps[0]
         step["dims"], step["actions"], step["h"], step["rho"] = dims, actions, problem.h, problem.rho
         step["is_held"] = any(it.continuous and it.dwell for it in problem.actuators.values())
-        step["middle"][:dims] = np.mean(problem.ranges, axis=1)
         step["span"][:dims] = np.ptp(problem.ranges, axis=1)
         step["response_time"] = math.nan
         step["low"][:actions] = [min(values) for values in problem.actions.values()]

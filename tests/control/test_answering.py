@@ -88,6 +88,13 @@ def test_a_load_that_can_be_overcome_is_none(heater, load):
     assert loop.fault is None
 
 
+def test_a_weaker_plant_that_cannot_reach_its_setpoint_is_none(heater):
+    loop = settled(heater, Lags(gain=0.42), "frozen")
+    loop.plant.load = -15
+    assert loop.run(600, setpoint=65)[1][-100:].min() == 100
+    assert loop.fault is None
+
+
 def test_a_setpoint_out_of_reach_is_none_even_after_a_restart(heater):
     loop = settled(heater, Lags(), parameters={"setpoint": 95})
     assert loop.run(600)[1][-100:].min() == 100

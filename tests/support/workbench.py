@@ -5,7 +5,7 @@ import json
 import numpy as np
 from click.testing import CliRunner
 
-from cqctl.api import Learner
+from cqctl.analysis.offline import make_agent
 from cqctl.cli.main import main
 from cqctl.config import catalogue
 from cqctl.config.problem import problem_of
@@ -36,7 +36,7 @@ class Workbench:
     def knowing(self, make_q):
         """Store a checkpoint whose Q is `make_q(agent)`."""
         config = read_config(self.config, with_driver=False)
-        agent = Learner(self.config)
+        agent = make_agent(config)
         agent.q[...] = make_q(agent)
         self.state.mkdir(exist_ok=True)
         save_checkpoint(self.state, conditions_of(config, problem_of(config)), agent.stored())

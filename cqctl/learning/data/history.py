@@ -57,11 +57,17 @@ class History:
         self.record, self.recent, self._rows = memory["history"][0], memory["recent"], memory["steps"]
         spans = [*map(np.ptp, problem.actions.values()), *np.ptp(problem.ranges, axis=1)]
         self._scale = 1 / np.where(spans, spans, 1.0)
+        self._rate = problem.rho * problem.h
         self._activities = np.full(BLOCKS, math.nan)  # of each block, where it is known
 
     @property
     def rows(self) -> Floats:
         return self._rows[: max(self.record["size"] - self.record["retracted"], 0)]
+
+    @property
+    def decay(self) -> float:
+        """ρ times a step."""
+        return float(self._rate * self.record["step"])
 
     @property
     def waiting(self) -> int:

@@ -16,8 +16,8 @@ from cqctl.learning.model.response import bend
 # In the action's range.
 AT_LIMIT = 0.05
 FROM_SAFE = 0.25  # a limit nearer the safe value is a rest, not an effort
-SHORTFALL = 0.25
 HEADWAY = 0.02
+SHORTFALL = 0.5  # of the action's distance from its safe value: what the unusual load must cancel
 STILL = 0.01  # halves of the state's range, beside six times the noise
 
 SUSPICION = np.dtype(  # of one action
@@ -75,13 +75,14 @@ def is_dead(
     side = 1.0 if u > suspicion.safe else -1.0
     is_at_limit = min(u - suspicion.low, suspicion.high - u) < AT_LIMIT * width
     is_effort = is_at_limit and abs(u - suspicion.safe) > FROM_SAFE * width
-    is_unusual = suspicion.steps > 0 or -side * forces[0] > SHORTFALL
+    cancelled = -forces[0] * width / (u - suspicion.safe)
+    is_unusual = suspicion.steps > 0 or cancelled > SHORTFALL
     if not (is_effort and is_unusual) or abs(y - suspicion.wall) < still:
         clear(suspicion)
         return False
     suspicion.y = y if suspicion.window <= suspicion.patience / 2 and not math.isnan(y) else suspicion.y
     suspicion.steps, suspicion.window = suspicion.steps + 1, suspicion.window + 1
-    suspicion.shortfall -= side * forces[0]
+    suspicion.shortfall += cancelled
     suspicion.headway += side * forces[1]
     if suspicion.window < suspicion.patience:
         return False

@@ -21,12 +21,12 @@ CHANGE = 20.0  # what a fit to the newest steps alone must gain on them, to sugg
 
 RATIO = 1.35  # between the step responses of two plants that are not the same
 CLEAR = 0.1  # the uncertainty up to which a fit to the newest steps says anything
-FARTHEST = 5.0  # halves of a range from its middle: a state beyond does not teach
+WAIT = 2.0  # 1/ρ of history, after which a state that has not answered is taken to be beyond the actions
 
 
 class Finding(Enum):
     SAME = auto()  # as the last
-    ANSWERS = auto()  # a state that the cost reads answers the actions
+    ANSWERS = auto()  # the states that the cost reads answer the actions
     UNSTABLE = auto()
     NOTHING = auto()
 
@@ -58,21 +58,22 @@ class Responses:
             incumbents.append(incumbent)
         if is_settled:
             return Finding.SAME
-        finding = Finding.NOTHING
+        answering, is_stable = np.zeros(len(responses), np.bool_), True
         for index, identifier in enumerate(self._identifiers):
             best = yield from identifier.search(incumbents[index])
-            answers = yield from self._answers(index, best, needs_evidence)
-            responses[index] = (
-                (yield from identifier.response(best.fit)) if answers else self._outlines[index]
-            )
-            responses["noise"][index] = best.fit["noise"][0]
+            responses[index] = self._outlines[index]
             if math.isfinite(best.score):
                 self._candidates[index] = best.fit[list(self._candidates.dtype.names or ())][0]
-            if answers and not best.is_stable:
-                finding = Finding.UNSTABLE
-            elif answers and self._is_costed[index] and finding is Finding.NOTHING:
-                finding = Finding.ANSWERS
-        return finding
+                responses["noise"][index] = best.fit["noise"][0]
+                answering[index] = yield from self._answers(index, best, needs_evidence)
+            if answering[index]:
+                responses[index] = yield from identifier.response(best.fit)
+                is_stable &= best.is_stable
+        if not is_stable:
+            return Finding.UNSTABLE
+        # A law that has only some of the states would drive the others anywhere. But some may never answer.
+        costed, has_waited = answering[self._is_costed], size * self._history.decay > WAIT
+        return Finding.ANSWERS if costed.all() or (has_waited and costed.any()) else Finding.NOTHING
 
     def forget_former_plant(self) -> Working[bool]:
         """If two stretches of new steps agree on another response, drop the history before them.
@@ -105,8 +106,6 @@ class Responses:
         return False
 
     def _answers(self, index: int, best: Scored, needs_evidence: bool) -> Working[bool]:
-        if not math.isfinite(best.score):
-            return False
         if not needs_evidence and self._live["b"][index].any():
             return True
         return (yield from self._identifiers[index].without_actions(best)).score - best.score > EVIDENCE
@@ -117,27 +116,19 @@ class Responses:
         return [fits[index : index + 1] for index in range(len(fits))]
 
     def _select(self, identifier: Identifier, first: int, size: int) -> Work:
-        seconds = self._problem.h * self._history.record["step"]
+        step, actuators = self._history.record["step"], self._problem.actuators.values()
+        delays = np.array([round(actuator.delay / self._problem.h) for actuator in actuators]) / step
         # Within an averaged step, a delay may be up to a step shorter than it is declared.
-        slack = self._history.record["step"] > 1
-        declared = [
-            max(round(it.delay / self._problem.h) * self._problem.h / seconds - slack, 0.0)
-            for it in self._problem.actuators.values()
-        ]
-        return identifier.select(first, size, np.array(declared), self._problem.rho * seconds)
+        return identifier.select(first, size, np.maximum(delays - (step > 1), 0.0), self._history.decay)
 
     def _load(self) -> Working[int]:
         """Scale the history into the rows that are fitted."""
-        rows, actions = self._history.rows, len(self._problem.actions)
+        rows, scales = self._history.rows, self._scales
         for first in range(0, len(rows), BLOCK):
             block = rows[first : first + BLOCK]
             scaled = self._rows[first : first + len(block)]
-            scaled[:, :ACTIONS], scaled[:, ACTIONS:] = (
-                block[:, :ACTIONS],
-                (block[:, ACTIONS:] - self._scales["middle"]) / self._scales["half"],
-            )
-            states = scaled[:, ACTIONS + actions :]
-            states[abs(states) > FARTHEST] = math.nan
+            scaled[:, :ACTIONS] = block[:, :ACTIONS]
+            scaled[:, ACTIONS:] = (block[:, ACTIONS:] - scales["middle"]) / scales["half"]
             yield PAUSE
         return len(rows)
 

@@ -51,7 +51,6 @@ class LawCode:
         """`places` says where each signal is in the C frame."""
         problem, step = self.problem, self._running.steps[0]
         states = [axis.name for axis in problem.axes]
-        readings = zip((places[name] for name in states), step["middle"], step["farthest"], strict=False)
         in_states = Names(config).parameters_in(config.state)
         jumps = (
             f"fabs(parameter[CQCTL_PARAMETER_{name}] - memory->parameter[CQCTL_PARAMETER_{name}]) > 0"
@@ -61,7 +60,7 @@ class LawCode:
         parts = {
             **CONSTANTS,
             **{name: _initialiser(table) for name, table in self._tables.items()},
-            "readings": _initialiser(list(readings)),
+            "readings": _initialiser([places[name] for name in states]),
             "states": self._states,
             "actions": self._actions,
             "signals": self._design["signals"],
