@@ -103,7 +103,7 @@ class _NotCached(Exception):
 
 @functools.cache
 def _say_once() -> None:
-    log.info("Compiling, which takes up to half a minute. Later starts do not.")
+    log.info("Compiling, which takes up to a minute. Later starts do not.")
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]

@@ -11,9 +11,9 @@ from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
 from cqctl.learning.data.history import ACTIONS, BLOCK, FOLLOWS, KEPT, RECENT, History
 from cqctl.learning.estimator.answering import forget
 from cqctl.learning.lookahead import horizon
-from cqctl.learning.lookahead.design import Drafter, copy_law, empty_law
+from cqctl.learning.lookahead.design import Drafter
 from cqctl.learning.lookahead.horizon import QUERY, TRACK
-from cqctl.learning.lookahead.law import Law
+from cqctl.learning.lookahead.law import Law, copy_law, empty_law
 from cqctl.learning.lookahead.tuning import Tuner
 from cqctl.learning.model.response import summed_lags
 from cqctl.learning.model.responses import Finding, Responses
@@ -26,9 +26,7 @@ EAGER, GROWTH = 0.12, 0.25  # the share of new steps that calls for a fit: witho
 BATCH = 64  # steps that wait in the ring before they are taken
 # Of the responses' uncertainty.
 USABLE = 0.4
-TRUSTED = (
-    0.05  # so that one bad fit does not end the law; and what it takes to replace a Q that has its states
-)
+TRUSTED = 0.05  # one bad fit does not end such a law, and it may replace a Q that has its states
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
 YOUNG = 0.7  # 1/ρ of history, up to which a law is neither tuned nor trusted
@@ -117,9 +115,8 @@ class Designer:
         is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
-        is_settled = (
-            (is_trusted or stage is Stage.GRID) and size < 1.5 * record["searched"] and not is_thorough
-        )
+        has_grown = is_thorough or size >= 1.5 * record["searched"]
+        is_settled = (is_trusted or stage is Stage.GRID) and not has_grown
         finding = yield from self._responses.fit(self._law.responses, is_settled, needs_evidence=not has_law)
         self.history.record["news"] = 0
         if finding is Finding.SAME:
@@ -173,7 +170,7 @@ class Designer:
         yield from drafter.tune(bandwidth, move_costs)
         sizes = []
         for action, half in enumerate(self._law.responses["action_curves"]["half"][0, :actions]):
-            effect = drafter.effect_of_pulse(action, self._jumps["duration"] / drafter.seconds)
+            effect = drafter.tables.effect_of_pulse(action, self._jumps["duration"] / drafter.seconds)
             allowed = np.clip(JUMP_EFFECT[0] * self._law.responses["noise"], *JUMP_EFFECT[1:])
             sizes.append(half * (allowed / (effect + 1e-12)).min())
             yield PAUSE

@@ -84,10 +84,8 @@ class Regulation:
     def verdict(self) -> tuple[list[int], list[int], float]:
         """Which actions have had no effect on which states, and for how many seconds."""
         step, problem = self.regulator.step, self.problem
-        action, seconds = (
-            int(step["dead_action"]),
-            step["dead_steps"] * self._memory["history"]["step"][0] * problem.h,
-        )
+        action, ticks = int(step["dead_action"]), step["dead_steps"] * self._memory["history"]["step"][0]
+        seconds = ticks * problem.h
         if action < 0:
             return list(range(len(problem.actions))), scope.modelled_states(problem), float(seconds)
         return [action], [scope.modelled_states(problem)[step["suspicions"]["state"][action]]], float(seconds)

@@ -20,9 +20,8 @@ from cqctl.learning.data.history import ACTIONS, EXCITED, FOLLOWS, HISTORY, RECE
 from cqctl.learning.estimator import answering
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.course import Course, preview
-from cqctl.learning.lookahead.design import empty_law
 from cqctl.learning.lookahead.horizon import QUERY, TRACK
-from cqctl.learning.lookahead.law import Law
+from cqctl.learning.lookahead.law import Law, empty_law
 from cqctl.learning.model.likelihood import CANDIDATE
 from cqctl.learning.model.response import RESPONSE, bend
 from cqctl.learning.policy import probing
@@ -129,10 +128,9 @@ def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[st
         "responses": allocate((states,), RESPONSE),
         "candidates": allocate((states,), np.dtype(CANDIDATE)),
     }
-    memory["regulation"]["stage"] = Stage.PROBING if scope.has_range(problem) else Stage.GRID
-    memory["regulation"]["probing"]["amplitude"] = (
-        probing.FIRST_AMPLITUDE if scope.has_range(problem) else 1.0
-    )
+    record, has_range = memory["regulation"][0], scope.has_range(problem)
+    record["stage"] = Stage.PROBING if has_range else Stage.GRID
+    record["probing"]["amplitude"] = probing.FIRST_AMPLITUDE if has_range else 1.0
     memory["history"]["step"], memory["history"]["is_broken"] = scope.step_ticks(problem), True
     return memory
 

@@ -1,4 +1,4 @@
-"""The control socket while the daemon starts, which takes half a minute if it compiles. A stop must hold."""
+"""The control socket while the daemon starts, which takes up to a minute if it compiles. A stop must hold."""
 
 import contextlib
 import socket

@@ -76,9 +76,8 @@ class History:
     def retract(self, steps: int) -> None:
         """The newest steps were of a broken rig. It may be called in a tick."""
         record = self.record
-        self.recent[np.arange(record["head"] - min(steps, RECENT), record["head"] + 1) % RECENT, TEACHES] = (
-            False
-        )
+        serials = np.arange(record["head"] - min(steps, RECENT), record["head"] + 1)
+        self.recent[serials % RECENT, TEACHES] = False
         record["retracted"] = max(record["retracted"], steps - self.waiting)
 
     def take(self) -> Work:

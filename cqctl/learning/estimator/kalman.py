@@ -74,9 +74,8 @@ def correct(response: Record, filter_: Record, estimate: Record, y: float, rippl
     if not math.isnan(y):
         z = bend(response.curve, y) - ripple
         slow_error, fast_error = z - estimate.slow[0], z - estimate.fast[0]
-        gap = (
-            estimate.fast[0] + filter_.gain[0] * fast_error - estimate.slow[0] - estimate.gain[0] * slow_error
-        )
+        fast_z = estimate.fast[0] + filter_.gain[0] * fast_error
+        gap = fast_z - estimate.slow[0] - estimate.gain[0] * slow_error
         alert = filter_.alert if abs(gap) > filter_.threshold * slope(response.curve, y) else alert
     for k in range(response.order + 1):
         fast = estimate.fast[k] + filter_.gain[k] * fast_error

@@ -151,11 +151,8 @@ def _weigh(law: Law, query: Record) -> None:
                 _visit(law, query, signal, point)
             row, target = signal * POINTS + point, query.plan.target[signal, point]
             z = solver.value[row]
-            above, below, distance = (
-                cost_at(law, signal, z + width),
-                cost_at(law, signal, z - width),
-                z - target,
-            )
+            above, below = cost_at(law, signal, z + width), cost_at(law, signal, z - width)
+            distance = z - target
             pull = (above - below) / (2 * width)
             if abs(distance) < width:
                 weight = max((above + below - 2 * cost_at(law, signal, z)) / width**2, abs(pull) / width)
@@ -238,10 +235,10 @@ def look_ahead(law: Law, track: Record, query: Record) -> None:
     for action in range(design.actions):
         curve, applied = design.curves[design.states + action], query.applied[action]
         wanted, slew = unbend(curve, knots[action * KNOTS]), design.slew[action] * curve.half
-        wanted = min(max(wanted, applied - slew), applied + slew) if not math.isnan(wanted) else wanted
-        query.wanted[action] = (
-            min(max(wanted, query.low[action]), query.high[action]) if not math.isnan(wanted) else wanted
-        )
+        if not math.isnan(wanted):  # which the guard must see
+            wanted = min(max(wanted, applied - slew), applied + slew)
+            wanted = min(max(wanted, query.low[action]), query.high[action])
+        query.wanted[action] = wanted
 
 
 @kernel
@@ -280,10 +277,8 @@ def step(law: Law, track: Record, states: Floats, actions: Floats, ripples: Floa
     """Move on by a step, in which these actions met these states. Of each v, `ripples` is left out."""
     design, length = law.designs[0], int(MARGIN * law.designs[0].memory) + 2
     for action in range(design.actions):
-        v, knots = (
-            bend(design.curves[design.states + action], actions[action]),
-            track.plan.knots[action * KNOTS :],
-        )
+        v = bend(design.curves[design.states + action], actions[action])
+        knots = track.plan.knots[action * KNOTS :]
         _remember(track.past[action], length, v - ripples[action])
         _remember(track.ripple_past[action], length if design.period[action] else 0, ripples[action])
         for knot in range(KNOTS - 1):

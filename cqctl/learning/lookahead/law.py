@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cqctl.learning import scope
 from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.estimator.kalman import FILTER
-from cqctl.learning.model.response import CURVE, SIZE
+from cqctl.learning.model.response import CURVE, RESPONSE, SIZE, straight_curves
+from cqctl.learning.objective import RATE, Objective
+from cqctl.learning.problem import End, Problem
 from cqctl.learning.scope import LONGEST_DEAD_TIME, MAX_ACTIONS
 from cqctl.learning.sizing import MAX_DIMS
 
@@ -23,6 +26,7 @@ UNKNOWNS = KNOTS * MAX_ACTIONS
 ROWS = POINTS * SIGNALS + 2 * UNKNOWNS
 MARGIN = 1.25  # room for a longer dead time than the model's, which tuning tries
 PAST = int(MARGIN * LONGEST_DEAD_TIME) + 8  # steps of actions that can be remembered
+FIRST_WIDTH = 0.01  # of half a range: the `width` of an action, and of a state whose noise is not yet known
 
 DESIGN = np.dtype(
     [
@@ -62,3 +66,31 @@ class Law(NamedTuple):
     code: NDArray[np.int32]
     frame: Floats  # scratch
     course: Floats  # scratch, [point, parameter]: the coming parameters
+
+
+def empty_law(problem: Problem, responses: Boxed | None = None) -> Law:
+    """With room for any law of this problem."""
+    states, actions = len(scope.modelled_states(problem)), len(problem.actions)
+    signals = states + actions * bool(scope.names_in(problem.cost) & problem.actions.keys())
+    objective, designs, dims = Objective.of(problem), np.zeros(1, DESIGN), len(problem.axes)
+    design, terms = designs[0], objective.terms[0]
+    design["actions"], design["signals"], design["first_parameter"] = actions, signals, dims + actions
+    design["slot"][: states + actions] = [*scope.modelled_states(problem), *range(dims, dims + actions)]
+    spans = [*(problem.ranges[state] for state in scope.modelled_states(problem)), *problem.actions.values()]
+    design["curves"][: len(spans)], design["width"] = straight_curves(spans), FIRST_WIDTH
+    design["cost"], design["failure"] = ((terms["start"][i], terms["stop"][i]) for i in (RATE, End.FAILURE))
+    return Law(
+        designs,
+        np.zeros(states, RESPONSE) if responses is None else responses,
+        np.zeros((actions * KNOTS, signals * POINTS + 2 * actions * KNOTS)),
+        np.zeros((states, actions, PAST, POINTS)),
+        objective.code,
+        objective.frame,
+        np.zeros((POINTS, len(problem.parameters))),
+    )
+
+
+def copy_law(law: Law, source: Law) -> None:
+    memory = source.designs["memory"][0]
+    law.designs[:], law.responses[:], law.matrix[:] = source.designs, source.responses, source.matrix
+    law.from_past[:, :, :memory] = source.from_past[:, :, :memory]

@@ -1,8 +1,7 @@
 """Chooses how fast the estimator is and what a move costs, by rehearsing on the model.
 
-A rehearsal is a step to the target and then a step in the load, with the sensor's noise.
-It is run on the model, on one with more gain and on one with more dead time, so that a tuning which
-only suits the model loses.
+A rehearsal is a step to the target and then a step in the load, with the sensor's noise. It is run on the
+model, on one with more gain and on one with more dead time, so a tuning that only suits the model loses.
 """
 
 import math
@@ -137,9 +136,8 @@ class Tuner:
             self._moves |= {(0, 1), (0, -1), (1, 1), (-1, -1), (0, 3)}
         each = 2500 + 0.2 * law.matrix.size * len(law.matrix)
         levels = set_up_modulators(self._run["modulators"], problem)
-        self._rehearse = Job(
-            _rehearse, law, Scene(tracks, queries, rehearsals, self._plants, levels), ns=each
-        )
+        scene = Scene(tracks, queries, rehearsals, self._plants, levels)
+        self._rehearse = Job(_rehearse, law, scene, ns=each)
 
     def cautious(self) -> Tuning:
         drafter = self._drafter
@@ -178,13 +176,20 @@ class Tuner:
     def _set_scene(self) -> None:
         drafter, run, (states, actions) = self._drafter, self._run, self._drafter.reach.shape
         self._query["low"][:actions], self._query["high"][:actions] = self._spans
-        within_reach = sum(drafter.effect_of_pulse(action, math.inf) for action in range(actions)) / 2
+        within_reach = sum(drafter.tables.effect_of_pulse(action, math.inf) for action in range(actions)) / 2
         is_costed = drafter.slopes > 0
         sizes = np.minimum(STEP, within_reach) * is_costed / is_costed.sum() ** 2
         run["start"][:states] = drafter.targets - sizes * (-1.0) ** np.arange(states)
         run["load"] = LOAD / math.sqrt(max(drafter.reach[:, 0].max(), 1.0))
-        run["load_from"] = int(drafter.time_to_settle()) + 4 * self._law.designs["memory"][0]
+        run["load_from"] = self._time_to_settle() + 4 * self._law.designs["memory"][0]
         run["least_cost"] = drafter.least_cost
+
+    def _time_to_settle(self) -> int:
+        """Steps: from 1/ρ for responses that have ended by then, to three times that for an integrator."""
+        drafter, steps = self._drafter, max(int(1 / self._drafter.decay), 1)
+        ends = (drafter.tables.step_responses(length)[:, :, -1] for length in (steps, 2 * steps))
+        early, late = (abs(end).sum(axis=1) @ drafter.slopes for end in ends)
+        return int((1 + min(4 * abs(late - early) / (late + 1e-300), 2)) * steps)
 
     def _score(self, tuning: Tuning, to_beat: float = math.inf) -> Working[float]:
         """It breaks off once the score, which only rises, is past `to_beat`."""
@@ -201,11 +206,8 @@ class Tuner:
             plants["dead_time"] = factor * plants["dead_time"] + steps
             yield from self._rehearse(2 * run["load_from"])
             cost += weight * float(run["cost"])
-            travel += (
-                weight
-                * max(float(run["travel"]) - 2 * run["load_from"] * self._drafter.switching, 0.0)
-                / (2 * self._spans.shape[1])
-            )
+            switching = 2 * run["load_from"] * self._drafter.switching
+            travel += weight * max(float(run["travel"]) - switching, 0.0) / (2 * self._spans.shape[1])
             score = math.log(cost + 1e-300) + TRAVEL * travel**2
             if not score < to_beat:
                 return math.inf

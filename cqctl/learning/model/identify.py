@@ -59,9 +59,8 @@ class Identifier:
         self._work = work = works[0]
         work["response"], work["column"] = outline, ACTIONS + self._actions + outline["state"]
         self._steps = np.zeros((LONGEST_DEAD_TIME + KEPT // 4, ACTIONS + self._actions))
-        self._begin, self._improve = (
-            bound(kernel, (self._fits, works)) for kernel in (likelihood.begin, likelihood.improve)
-        )
+        self._begin = bound(likelihood.begin, (self._fits, works))
+        self._improve = bound(likelihood.improve, (self._fits, works))
         count = self._fits["count"]
         self._accumulate = Job(likelihood.accumulate, self._fits, works, rows, ns=lambda: 60 + 12 * count[0])
         self._respond = Job(
@@ -200,12 +199,8 @@ class Identifier:
 
     def _cold(self, dead_times: Floats) -> Boxed:
         fit, pace = np.zeros(1, FIT), min(SLOW * self._decay, 0.3)
-        fit["order"], fit["bandwidth"], fit["noise"], fit["theta"][0, :2] = (
-            2,
-            pace,
-            0.02,
-            (4 * pace, 3 * pace**2),
-        )
+        fit["order"], fit["bandwidth"], fit["noise"] = 2, pace, 0.02
+        fit["theta"][0, :2] = 4 * pace, 3 * pace**2
         fit["theta"][0, DEAD_TIME : DEAD_TIME + self._actions] = dead_times
         return fit
 

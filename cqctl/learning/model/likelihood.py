@@ -309,9 +309,8 @@ def improve(fits: Boxed, works: Boxed) -> None:
         fit.theta[fit.free[i]] -= work.de[i]
     for action in range(work.response.actions):
         dead_time, shortest = fit.theta[DEAD_TIME + action], work.shortest[action]
-        fit.theta[DEAD_TIME + action] = (
-            min(dead_time, work.longest[action]) if dead_time > shortest else shortest
-        )
+        dead_time = min(dead_time, work.longest[action]) if dead_time > shortest else shortest  # NaN too
+        fit.theta[DEAD_TIME + action] = dead_time
 
 
 @kernel

@@ -41,9 +41,8 @@ class Responses:
         outlines["state"], outlines["actions"], outlines["order"] = states, actions, 1
         outlines["action_curves"][:, :actions] = self._scales[:actions]
         outlines["curve"] = self._scales[actions:][states]
-        self._suspicions = [(0.0, 0)] * len(
-            states
-        )  # a factor on the step response, and the rows that showed it
+        # By state: a factor on the step response that new rows have shown, and how many rows ago that began.
+        self._suspicions = [(0.0, 0)] * len(states)
         self._identifiers = [Identifier(self._rows, outline, len(states) == 1) for outline in outlines]
         self._is_costed = [problem.axes[state].name in scope.names_in(problem.cost) for state in states]
 

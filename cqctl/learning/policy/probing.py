@@ -64,9 +64,8 @@ def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: 
     """The amplitude grows until something shows, and then slowly. It falls while a state races."""
     haste = HASTE * distance
     growth = (1.0 if probing.stir < VISIBLE else AFTERWARDS) + haste
-    doublings = (
-        -decay / QUICK_DOUBLING if probing.is_racing else min(growth * decay / SLOW_DOUBLING, QUICKEST)
-    )
+    doublings = min(growth * decay / SLOW_DOUBLING, QUICKEST)
+    doublings = -decay / QUICK_DOUBLING if probing.is_racing else doublings
     probing.amplitude = min(max(probing.amplitude * 2**doublings, FIRST_AMPLITUDE), most)
     decay *= 1 + haste
     for action in range(actions if jumps.rate > 0 else 0):
