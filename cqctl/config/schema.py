@@ -6,7 +6,7 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, TypeAdapter, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainSerializer, TypeAdapter, model_validator
 
 from cqctl.driver import Table
 from cqctl.formulas import syntax
@@ -83,6 +83,12 @@ Expression = Annotated[str, BeforeValidator(_expression)]
 Interval = Annotated[list[float], AfterValidator(_interval)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
+Unbounded = Annotated[  # JSON has no number for infinity
+    float,
+    Field(gt=0, allow_inf_nan=True),
+    BeforeValidator(lambda value: math.inf if value == "inf" else value),
+    PlainSerializer(lambda value: "inf" if value == math.inf else value, when_used="json"),
+]
 
 
 class Loop(Table):
@@ -293,9 +299,9 @@ class Limits(Table):
     """A longer recovery, or stall outside the grid, is a fault. Default: 20/rho, at least 60 s."""
     blind_time: Positive | None = None
     """Seconds without a good sample that make a fault. Default: the larger of 0.1 s and 2h."""
-    response_time: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = None
+    response_time: Unbounded | None = None
     """Seconds for which the plant may fail to answer its actuator; `inf` turns that fault off. Default: from
-    the model, and 1/rho without one."""
+    the model, and without one 1/rho more than the actuators' `delay`, `dwell` and stroke."""
     start_time: Positive | None = None
     """Seconds to wait for the first sample. Default: the larger of 3 s and 2h."""
     hang_time: Positive | None = None

@@ -30,7 +30,8 @@ TRUSTED = 0.05  # one bad fit does not end such a law, and it may replace a Q th
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
 YOUNG = 0.7  # 1/ρ of history, up to which a law is neither tuned nor trusted
-PATIENCE = 2.5  # 1/ρ of probing, after which Q takes over
+PATIENCE = 2.5  # 1/ρ of probing past the actuators' latency, after which Q takes over
+LONE_PATIENCE = 10.0  # with a single state: any lag or dead time is then beyond Q
 PUSH = 0.3  # of the summed lags
 JUMP_EFFECT = (20.0, 0.02, 0.06)  # on a state: so many times its noise, but within these halves of its range
 
@@ -111,7 +112,9 @@ class Designer:
         record, stage, size = self._record, self.stage, int(self.history.record["size"])
         if size < FIRST_FIT:
             return
-        has_law, has_probed_enough = stage is Stage.LOOK_AHEAD, record["probing"]["probed"] > PATIENCE
+        has_law, has_its_states = stage is Stage.LOOK_AHEAD, len(self._problem.axes) > 1
+        probed = record["probing"]["probed"] - self._problem.rho * scope.latency(self._problem)
+        has_probed_enough = probed > (PATIENCE if has_its_states else LONE_PATIENCE)
         is_trusted = has_law and record["is_trusted"]
         if is_trusted and (yield from self._responses.forget_former_plant()):
             self._jumps["explored"], record["searched"] = 0.0, 0
@@ -123,7 +126,7 @@ class Designer:
             return
         record["searched"] = self.history.record["size"]
         self._unstable_fits = self._unstable_fits + 1 if finding is Finding.UNSTABLE else 0
-        has_its_states = len(self._problem.axes) > 1  # so Q may well do better than a linear law
+        # A Q that has its states may well do better than a linear law.
         runs_away = has_its_states and self._unstable_fits > 2 and not self._is_young()
         if finding is Finding.ANSWERS and self._is_usable(stage is Stage.GRID and has_its_states):
             yield from self._design(can_wait=not is_thorough)
@@ -198,8 +201,9 @@ class Designer:
         suspicions, states = self._regulator.step["suspicions"], reach.argmax(axis=0)
         suspicions["state"][: len(states)] = np.where(reach.max(axis=0) > 0, states, -1)
         lags = max(min(summed_lags(responses[state]), 2 * longest) for state in states)
+        latency = scope.latency(self._problem) / self._drafter.seconds
         least = max(PUSH * lags, responses["dead_time"].max() + 2 / bandwidth)
-        suspicions["patience"] = least if self._record["is_trusted"] else max(least, longest)
+        suspicions["patience"] = least if self._record["is_trusted"] else max(least, longest + latency)
         forget(suspicions)
 
     def _estimate_present(self, bandwidth: float) -> Work:

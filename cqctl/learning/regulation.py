@@ -95,7 +95,7 @@ class Regulation:
         history, state = self.designer.history, self._memory["regulation"][0]["probing"]
         history.retract(math.ceil(seconds / (self.problem.h * history.record["step"])))
         if self.stage == PROBING:
-            state["amplitude"], state["probed"] = FIRST_AMPLITUDE, 0.0
+            state["amplitude"], state["probed"], state["watched"] = FIRST_AMPLITUDE, 0.0, 0.0
 
     def conclude(self) -> None:
         """Fit to all the history now. If that gives no law, Q is to act."""

@@ -98,6 +98,7 @@ STEP = np.dtype(  # the one in progress, and the buffers of a tick
         ("is_stirred", "i8"),  # by someone else: Q's exploration, or whoever made a log
         ("is_watched", "i8"),  # cqctl drives, so a plant that does not answer is a fault
         ("response_time", "f8"),  # s; NaN if the config has none
+        ("latency", "f8"),  # s
         ("suspicions", answering.SUSPICION, MAX_ACTIONS),
         ("dead_action", "i8"),  # the verdict, if `follow` says that there is one: -1 stands for all,
         ("dead_steps", "i8"),  # and for so long
@@ -131,6 +132,8 @@ def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[st
     record, has_range = memory["regulation"][0], scope.has_range(problem)
     record["stage"] = Stage.PROBING if has_range else Stage.GRID
     record["probing"]["amplitude"] = probing.FIRST_AMPLITUDE if has_range else 1.0
+    for index, name in enumerate(problem.actions):
+        record["probing"]["stroke"][index] = problem.rho * scope.stroke(problem, name)
     memory["history"]["step"], memory["history"]["is_broken"] = scope.step_ticks(problem), True
     return memory
 
@@ -227,10 +230,10 @@ def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> No
         probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
         state.jump_left *= not is_suspect
         return
-    patience = 1.0 if math.isnan(step.response_time) else step.rho * step.response_time
+    patience = 1 + step.rho * step.latency if math.isnan(step.response_time) else step.rho * step.response_time
     probing.note_states(state, states, step.span, step.rho * seconds)
-    if state.stir < probing.STIR and state.probed > patience and state.amplitude == 1:
-        step.dead_action, step.dead_steps = -1, int(state.probed / (step.rho * seconds)) * (jumps.rate > 0)
+    if probing.has_shown_nothing(state, patience):
+        step.dead_action, step.dead_steps = -1, int(state.watched / (step.rho * seconds)) * (jumps.rate > 0)
     most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE
     probing.probe(state, jumps, step.actions, step.rho * seconds, distance, most)
 
@@ -344,7 +347,7 @@ class Regulator:
         step["dims"], step["actions"], step["h"], step["rho"] = dims, actions, problem.h, problem.rho
         step["is_held"] = any(it.continuous and it.dwell for it in problem.actuators.values())
         step["span"][:dims] = np.ptp(problem.ranges, axis=1)
-        step["response_time"] = math.nan
+        step["response_time"], step["latency"] = math.nan, scope.latency(problem)
         step["low"][:actions] = [min(values) for values in problem.actions.values()]
         step["high"][:actions] = [max(values) for values in problem.actions.values()]
         for name, values in (("low", step["low"]), ("high", step["high"]), ("safe", self.safe)):

@@ -36,6 +36,17 @@ def may_look_ahead(problem: Problem, method: Method) -> bool:
     return has_range(problem) or needs_memory or bool(read & problem.parameters.keys())
 
 
+def stroke(problem: Problem, action: str) -> float:
+    """Seconds in which it can cross its range."""
+    values, slew = problem.actions[action], problem.actuators[action].slew
+    return (max(values) - min(values)) / slew if slew else 0.0
+
+
+def latency(problem: Problem) -> float:
+    """Seconds after which a full effort has surely reached the plant, by what the config declares."""
+    return max((it.delay + it.dwell + stroke(problem, name) for name, it in problem.actuators.items()), default=0)
+
+
 def least_step(problem: Problem) -> int:
     """Ticks. A continuous action with a dwell moves once a step."""
     seconds = [max(it.dwell * it.continuous, it.delay / DECLARED_STEPS) for it in problem.actuators.values()]

@@ -134,6 +134,36 @@ def test_with_no_model_the_bound_comes_from_rho(tables, mode, changes):
     assert 125 <= ticks <= 140  # 1/rho is 125 ticks
 
 
+@pytest.mark.parametrize("mode", ["learn", "baseline"])
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_is_no_answer(mode, seed):
+    changes = {"baseline": PID} if mode == "baseline" else {}
+    loop = ClosedLoop(Lags(gain=0, noise=0.5, seed=seed), HEATER, mode, **changes)
+    assert len(loop.run(2000)[0]) < 300
+    assert "no effect" in loop.fault
+
+
+def test_a_quick_plant_that_falls_short_of_its_setpoint_has_answered():
+    loop = ClosedLoop(Lags((1,), dead_time=0, gain=0.05), HEATER, "baseline", baseline=PID)
+    assert loop.run(600)[1][-400:].min() == 100
+    assert loop.fault is None
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_slow_stroke_is_probed_and_waited_for(seed):
+    loop = ClosedLoop(Lags(seed=seed), action={"u": {"slew": 0.1}})
+    assert loop.run(2000)[0][-1] == pytest.approx(45, abs=0.3)
+    assert loop.fault is None
+
+
+@pytest.mark.parametrize("mode", ["learn", "baseline"])
+def test_a_declared_delay_is_waited_for(mode):
+    changes = {"baseline": PID} if mode == "baseline" else {}
+    loop = ClosedLoop(Lags(dead_time=200), HEATER, mode, action={"u": {"delay": 400}}, **changes)
+    loop.run(400)
+    assert loop.fault is None
+
+
 def test_after_such_a_fault_it_learns_as_if_nothing_had_been(heater):
     loop = ClosedLoop(Lags())
     loop.plant.drive = lambda u: 0.0

@@ -23,17 +23,22 @@ RACING = 4.0  # ranges in 1/ρ
 SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
 QUICKEST = 0.1  # doublings a step, so that the fits keep up
 HASTE = 8.0  # far from its target a plant has room, so all this goes faster by so much for a whole range
-SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held
+SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held, once the actuator has got there
+SMOOTHING = 0.1  # the time constant that tells a drift from noise
 
 PROBING = np.dtype(
     [
         ("amplitude", "f8"),
         ("probed", "f8"),  # 1/ρ, in which there was no model
-        ("seen", "f8", (2, MAX_DIMS)),  # the least and greatest states in that time
-        ("stir", "f8"),  # the widest of those spreads, in ranges
+        ("watched", "f8"),  # of which in this run
+        ("smoothed", "f8", MAX_DIMS),
+        ("seen", "f8", (2, 2, MAX_DIMS)),  # the least and greatest states in that time: as read, and smoothed
+        ("stir", "f8"),  # the widest of the spreads as read, in ranges,
+        ("drift", "f8"),  # and of the smoothed ones
         ("is_racing", "i8"),
         ("eagerness", "f8"),  # a factor on the rate of jumps
         ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
+        ("stroke", "f8", MAX_ACTIONS),  # 1/ρ in which it can cross its range
         ("offset", "f8", MAX_ACTIONS),  # in amplitudes
         ("left", "f8", MAX_ACTIONS),  # of the step, in 1/ρ
         ("size", "f8", MAX_ACTIONS),  # of a jump
@@ -45,18 +50,34 @@ PROBING = np.dtype(
 
 
 @kernel
+def _spread(seen: Floats, states: Floats, spans: Floats, is_first: bool) -> float:
+    widest = 0.0
+    for axis in range(len(states)):
+        seen[0, axis] = states[axis] if is_first else min(seen[0, axis], states[axis])
+        seen[1, axis] = states[axis] if is_first else max(seen[1, axis], states[axis])
+        widest = max(widest, (seen[1, axis] - seen[0, axis]) / spans[axis])
+    return widest
+
+
+@kernel
 def note_states(probing: Record, states: Floats, spans: Floats, decay: float) -> None:
     """After a step with no model."""
-    before = probing.stir if probing.probed else 0.0
-    probing.stir = 0.0
-    for axis in range(len(states)):
-        if not probing.probed or states[axis] < probing.seen[0, axis]:
-            probing.seen[0, axis] = states[axis]
-        if not probing.probed or states[axis] > probing.seen[1, axis]:
-            probing.seen[1, axis] = states[axis]
-        probing.stir = max(probing.stir, (probing.seen[1, axis] - probing.seen[0, axis]) / spans[axis])
+    before, smoothed = probing.stir if probing.watched else 0.0, probing.smoothed[: len(states)]
+    probing.stir = _spread(probing.seen[0], states, spans, not probing.watched)
     probing.probed += decay
+    probing.watched += decay
+    for axis in range(len(states)):
+        smoothed[axis] += (states[axis] - smoothed[axis]) * decay / min(probing.watched, SMOOTHING + decay)
+    probing.drift = _spread(probing.seen[1], smoothed, spans, probing.watched < SMOOTHING + 2 * decay)
     probing.is_racing = probing.stir - before > RACING * decay and probing.stir > STIR
+
+
+@kernel
+def has_shown_nothing(probing: Record, patience: float) -> bool:
+    """Noise is no motion. The smoothed states lag, so they are given longer."""
+    is_still = probing.stir < STIR and probing.watched > patience
+    is_only_noisy = probing.drift < STIR and probing.watched > patience + 2 * SMOOTHING
+    return bool(probing.amplitude == 1 and (is_still or is_only_noisy))
 
 
 @kernel
@@ -71,7 +92,8 @@ def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: 
     for action in range(actions if jumps.rate > 0 else 0):
         probing.left[action] -= decay
         if probing.left[action] <= 0:
-            probing.left[action] = SHORTEST + (LONGEST - SHORTEST) * uniform(jumps)
+            travel = (1 + haste) * probing.amplitude * probing.stroke[action]
+            probing.left[action] = travel + SHORTEST + (LONGEST - SHORTEST) * uniform(jumps)
             probing.offset[action] = (-1 if probing.offset[action] > 0 else 1) * (1 + uniform(jumps)) / 2
 
 
