@@ -6,7 +6,15 @@ import math
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainSerializer, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    TypeAdapter,
+    model_validator,
+)
 
 from cqctl.driver import Table
 from cqctl.formulas import syntax

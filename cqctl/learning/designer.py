@@ -28,6 +28,7 @@ BATCH = 64  # steps that wait in the ring before they are taken
 USABLE = 0.4
 TRUSTED = 0.05  # one bad fit does not end such a law, and it may replace a Q that has its states
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
+CERTAIN = 0.005  # below this even a young law may drive a state briskly
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
 YOUNG = 0.7  # 1/ρ of history, up to which a law is neither tuned nor trusted
 PATIENCE = 2.5  # 1/ρ of probing past the actuators' latency, after which Q takes over
@@ -186,6 +187,7 @@ class Designer:
             self._regulator.restart()
         record["bandwidth"], record["move_costs"][:actions] = bandwidth, move_costs
         state, uncertainty = record["probing"], _uncertainty(self._law.responses)
+        state["is_young"] = self._is_young() and uncertainty > CERTAIN
         record["is_trusted"] = uncertainty < TRUSTED and not self._is_young()
         self._set_patience(bandwidth)
         state["size"][:actions], state["eagerness"] = sizes, 2 * np.clip(uncertainty / SURE - 1, 0, 1)

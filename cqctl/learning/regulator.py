@@ -156,15 +156,17 @@ def _measure(running: Running, states: Floats) -> None:
 
 
 @kernel
-def _set_bounds(running: Running, amplitude: float) -> None:
+def _set_bounds(running: Running, explore: bool) -> None:
     step, query, state = running.steps[0], running.queries[0], running.regulations[0].probing
     for action in range(step.actions):
         low, high, baseline = step.low[action], step.high[action], step.baseline[action]
         anchor = min(max(state.anchor[action] if math.isnan(baseline) else baseline, low), high)
-        reach = amplitude * (high - low)
+        reach, barred = (state.amplitude if explore else 1.0) * (high - low), state.barred[action] * explore
         query.low[action], query.high[action] = max(anchor - reach, low), min(anchor + reach, high)
-        probe = anchor + reach * state.offset[action]
-        query.wanted[action] = min(max(probe, low), high)  # a law overwrites it
+        if barred:  # and the other side is all open, for braking
+            query.low[action], query.high[action] = (low, anchor) if barred > 0 else (anchor, high)
+        probe = anchor + reach * state.offset[action]  # a law overwrites it
+        query.wanted[action] = min(max(probe, query.low[action]), query.high[action])
 
 
 @kernel
@@ -177,7 +179,7 @@ def _decide(running: Running, law: Law, course: Course, explore: bool) -> None:
     if not is_due:
         copy(step.action, step.chosen)
         return
-    _set_bounds(running, state.amplitude if explore else 1.0)
+    _set_bounds(running, explore)
     if design.states:
         _measure(running, query.states)
         for action in range(step.actions):  # a listed value is only the modulator's means
@@ -224,14 +226,21 @@ def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> No
     has_law, distance = law.designs[0].states > 0, 0.0
     if state.amplitude < 1 or not has_law:
         distance = horizon.distance_to_go(law, states, step.applied)
+    lead = 0.0
+    if state.is_young or not has_law:
+        probing.note_states(state, states, step.span, step.rho * seconds)
+        for axis in law.designs[0].slot[: len(law.responses)]:
+            lead = max(lead, abs(states[axis] - state.smoothed[axis]) / step.span[axis])
+    probing.note_pace(state, lead, step.applied[: step.actions], step.rho * seconds)
     if has_law:
         probing.widen(state, step.rho * seconds, distance)
-        _set_bounds(running, state.amplitude)
+        _set_bounds(running, True)
         probing.perhaps_jump(state, jumps, seconds, step.wanted[: step.actions], query.low, query.high)
         state.jump_left *= not is_suspect
         return
-    patience = 1 + step.rho * step.latency if math.isnan(step.response_time) else step.rho * step.response_time
-    probing.note_states(state, states, step.span, step.rho * seconds)
+    patience = (
+        1 + step.rho * step.latency if math.isnan(step.response_time) else step.rho * step.response_time
+    )
     if probing.has_shown_nothing(state, patience):
         step.dead_action, step.dead_steps = -1, int(state.watched / (step.rho * seconds)) * (jumps.rate > 0)
     most = 1.0 if math.isnan(step.baseline[0]) else probing.AROUND_BASELINE

@@ -44,7 +44,9 @@ def stroke(problem: Problem, action: str) -> float:
 
 def latency(problem: Problem) -> float:
     """Seconds after which a full effort has surely reached the plant, by what the config declares."""
-    return max((it.delay + it.dwell + stroke(problem, name) for name, it in problem.actuators.items()), default=0)
+    return max(
+        (it.delay + it.dwell + stroke(problem, name) for name, it in problem.actuators.items()), default=0
+    )
 
 
 def least_step(problem: Problem) -> int:

@@ -1,5 +1,10 @@
 """What the daemon adds to the controller's guards: knowing a real rig, refusing goals, and the history."""
 
+import json
+import math
+
+from cqctl.config.reader import validate
+
 from cqctl.storage.checkpoint import NEWEST
 from tests.support.drivers import DRIVER, Integrator
 
@@ -14,6 +19,14 @@ def test_a_real_rig_with_no_trip_is_warned_of_and_stopped_and_the_run_replays(ri
     result = rig.configure(driver={"kind": f"{__name__}:Runaway"})("run", "--steps", 12, status=3)
     assert "limits.trip is not set" in result["stderr"]
     assert "x = 2.25 is far outside" in result["fault"]
+    rig("replay")
+
+
+def test_a_recording_keeps_an_endless_response_time(rig):
+    rig.configure(driver=DRIVER, limits={"response_time": math.inf})("run", "--steps", 10)
+    (header,) = rig.state.rglob("run.json")
+    stored = json.loads(header.read_text())["config"]
+    assert validate(stored).limits.response_time == math.inf
     rig("replay")
 
 

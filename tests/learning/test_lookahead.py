@@ -146,6 +146,22 @@ def test_learning_starts_small_and_ends_its_jumps():
     assert abs(loop.run(300)[0] - 35).max() < 0.1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_actuator_that_is_far_too_strong_does_not_overshoot_the_range(seed):
+    plant = Lags((8, 40), dead_time=12, gain=5, seed=seed)
+    loop = ClosedLoop(plant, objective={"rho": 0.005}, loop={"seed": seed})
+    ys, _ = loop.run(400)
+    assert ys.max() < 62
+    assert ys[-1] == pytest.approx(45, abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_lag_behind_a_long_dead_time_is_found(seed):
+    loop = ClosedLoop(Lags((20,), dead_time=350, seed=seed), objective={"rho": 0.0011}, loop={"seed": seed})
+    loop.run(1200)
+    assert loop.agent.memory["responses"]["dead_time"][0, 0] == pytest.approx(350, abs=3)
+
+
 def test_with_a_baseline_it_stays_near_that_until_it_has_a_model():
     ours, pid = ClosedLoop(Lags(), baseline=PID), ClosedLoop(Lags(), mode="baseline", baseline=PID)
     while ours.agent.acting == "probing":

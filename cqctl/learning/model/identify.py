@@ -30,6 +30,7 @@ SLOW = 5.0  # times ρ: where a cold start has its poles and the load's bandwidt
 RATIO = 0.6  # between the dead times that are tried, and between the bandwidths
 # Times ρ. A mode that grows more slowly is an integrator; one that grows faster is beyond the look-ahead.
 CREEP, RUNAWAY = 0.3, 2.0
+COARSE = 50  # steps of dead time, beyond which a short lag may hide between those that are tried
 GLANCE, LOOK, STUDY = 6, 12, 20  # Gauss-Newton steps
 MOST_MOVES = 5
 ROWS_EACH = 30  # for each parameter beyond those of two lags and a dead time
@@ -88,8 +89,11 @@ class Identifier:
     def search(self, incumbent: Scored | None) -> Working[Scored]:
         reach = self._work["longest"][0] - self._work["shortest"][0]
         beyond = [0.0, *(steps for k in range(12) if (steps := reach * RATIO**k) > 1.5)]
-        starts = (self._cold(self._work["shortest"][: self._actions] + steps) for steps in beyond)
-        best = yield from self.descend((yield from self._best_of(starts, GLANCE)).fit)
+        shortest = self._work["shortest"][: self._actions]
+        starts = [shortest + steps for steps in beyond]
+        if reach > COARSE and ((peaks := (yield from self._correlate())) > shortest + COARSE).any():
+            starts.append(peaks)
+        best = yield from self.descend((yield from self._best_of(map(self._cold, starts), GLANCE)).fit)
         # A quick load explains away what a structure lacks, so the first moves are made with a slow one.
         best = yield from self._climb(best, tunes=False)
         best = yield from self._climb((yield from self._tune(best)))
@@ -160,6 +164,22 @@ class Identifier:
         if growth > CREEP or poles.real.min() < -0.2:  # a mode that flips at every step is fitted noise
             score += 10 + 0.05 * (self._size - self._first)
         return Scored(fit, score, growth < RUNAWAY)
+
+    def _correlate(self) -> Working[Floats]:
+        """For each action, the dead time after which the state's rate is most like it."""
+        rows, work = self._rows[self._first : self._size], self._work
+        rate, peaks = (
+            np.nan_to_num(np.diff(rows[:, work["column"]])),
+            work["shortest"][: self._actions].copy(),
+        )
+        for action in range(self._actions):
+            yield PAUSE
+            u, most = rows[:-1, ACTIONS + action] - rows[:, ACTIONS + action].mean(), 0.0
+            for steps in range(math.ceil(peaks[action]), min(int(work["longest"][action]), len(u)), 2):
+                if (likeness := abs(u[: len(u) - steps] @ rate[steps:])) > most:
+                    peaks[action], most = steps, likeness
+                yield charge(3_000)
+        return np.array(peaks)
 
     def _price(self, fit: Boxed) -> float:
         """Schwarz's criterion, with a little more for the search and for what no structure here can fit."""

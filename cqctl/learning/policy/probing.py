@@ -18,7 +18,7 @@ FIRST_AMPLITUDE = 0.05  # of the range
 AROUND_BASELINE = 0.1  # the most, while a baseline is there to hold the plant
 VISIBLE, STIR = 0.005, 0.03  # of a range: a motion that shows, and one that is surely more than noise
 AFTERWARDS = 0.25  # of the amplitude's growth, once a motion has shown
-RACING = 4.0  # ranges in 1/ρ
+BRISK, RACING = 1.0, 4.0  # ranges in 1/ρ
 # In units of 1/ρ.
 SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model and with one
 QUICKEST = 0.1  # doublings a step, so that the fits keep up
@@ -36,6 +36,10 @@ PROBING = np.dtype(
         ("stir", "f8"),  # the widest of the spreads as read, in ranges,
         ("drift", "f8"),  # and of the smoothed ones
         ("is_racing", "i8"),
+        ("is_young", "i8"),  # there is a law, of so few steps that it may be far wrong
+        ("pace", "f8"),  # of the quickest modelled state, in BRISKs
+        ("leaning", "f8", MAX_ACTIONS),  # the smoothed action, less its anchor
+        ("barred", "f8", MAX_ACTIONS),  # the side of the anchor that made a brisk motion, or 0
         ("eagerness", "f8"),  # a factor on the rate of jumps
         ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
         ("stroke", "f8", MAX_ACTIONS),  # 1/ρ in which it can cross its range
@@ -61,7 +65,7 @@ def _spread(seen: Floats, states: Floats, spans: Floats, is_first: bool) -> floa
 
 @kernel
 def note_states(probing: Record, states: Floats, spans: Floats, decay: float) -> None:
-    """After a step with no model."""
+    """After a step with no model, or a young one."""
     before, smoothed = probing.stir if probing.watched else 0.0, probing.smoothed[: len(states)]
     probing.stir = _spread(probing.seen[0], states, spans, not probing.watched)
     probing.probed += decay
@@ -70,6 +74,20 @@ def note_states(probing: Record, states: Floats, spans: Floats, decay: float) ->
         smoothed[axis] += (states[axis] - smoothed[axis]) * decay / min(probing.watched, SMOOTHING + decay)
     probing.drift = _spread(probing.seen[1], smoothed, spans, probing.watched < SMOOTHING + 2 * decay)
     probing.is_racing = probing.stir - before > RACING * decay and probing.stir > STIR
+
+
+@kernel
+def note_pace(probing: Record, lead: float, actions: Floats, decay: float) -> None:
+    """`lead` is how far a state is ahead of its smoothed self, in ranges.
+
+    Nothing yet says how far a brisk motion will carry, so what made it must rest until it has slowed.
+    """
+    was_brisk, probing.pace = probing.pace > 1, lead / SMOOTHING / BRISK
+    for action in range(len(actions)):
+        leaning = actions[action] - probing.anchor[action]
+        probing.leaning[action] += (leaning - probing.leaning[action]) * decay / (SMOOTHING + decay)
+        if probing.pace <= 1 or not was_brisk:
+            probing.barred[action] = probing.leaning[action] * (probing.pace > 1)
 
 
 @kernel
@@ -85,7 +103,7 @@ def probe(probing: Record, jumps: Record, actions: int, decay: float, distance: 
     """The amplitude grows until something shows, and then slowly. It falls while a state races."""
     haste = HASTE * distance
     growth = (1.0 if probing.stir < VISIBLE else AFTERWARDS) + haste
-    doublings = min(growth * decay / SLOW_DOUBLING, QUICKEST)
+    doublings = min(growth * decay / SLOW_DOUBLING, QUICKEST) * max(1 - probing.pace, 0.0)
     doublings = -decay / QUICK_DOUBLING if probing.is_racing else doublings
     probing.amplitude = min(max(probing.amplitude * 2**doublings, FIRST_AMPLITUDE), most)
     decay *= 1 + haste
