@@ -4,7 +4,6 @@ import json
 import math
 
 from cqctl.config.reader import validate
-
 from cqctl.storage.checkpoint import NEWEST
 from tests.support.drivers import DRIVER, Integrator
 
