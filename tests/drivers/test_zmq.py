@@ -300,7 +300,7 @@ def test_every_request_is_answered(asked):
 def test_a_restarted_plant_gets_no_old_action_and_loses_no_request(asked):
     driver, connect_plant = asked
     plant = connect_plant()
-    for _ in range(2):
+    for _ in range(3):  # libzmq may report the connection only after its first request
         plant.send_json({"x": 1})
         read(driver)
         driver.write({"u": 1.0})

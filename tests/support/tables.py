@@ -35,4 +35,4 @@ def _inline(value):
         return "{" + ", ".join(f"{json.dumps(key)} = {_inline(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_inline, value)) + "]"
-    return json.dumps(value)
+    return repr(float(value)) if isinstance(value, float) else json.dumps(value)
