@@ -162,6 +162,19 @@ def test_a_short_lag_behind_a_long_dead_time_is_found(seed):
     assert loop.agent.memory["responses"]["dead_time"][0, 0] == pytest.approx(350, abs=3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_level_that_drains_by_itself_is_learnt(seed):
+    plant = Lags((12, math.inf), dead_time=1, gain=0.01, rest=45.0, seed=seed)
+    plant.load = -50
+    ys, _ = ClosedLoop(plant, loop={"seed": seed}).run(1500)
+    assert ys[-1] == pytest.approx(45, abs=0.5)
+
+
+def test_a_relay_does_not_wait_out_a_cycle_when_its_setpoint_is_far(heater):
+    relay = HEATER | {"action": {"u": {"values": [0, 100], "safe": 0, "dwell": 20}}}
+    assert ClosedLoop(Lags(), relay, "frozen", heater).run(4)[1][-1] == 100
+
+
 def test_with_a_baseline_it_stays_near_that_until_it_has_a_model():
     ours, pid = ClosedLoop(Lags(), baseline=PID), ClosedLoop(Lags(), mode="baseline", baseline=PID)
     while ours.agent.acting == "probing":

@@ -12,6 +12,8 @@ from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.model.response import bend
 from cqctl.learning.problem import Problem
 
+AT_LEVEL = 0.001  # of the gap between two listed values
+
 MODULATOR = np.dtype(
     [
         ("count", "i8"),  # of the listed values; 0 for a range
@@ -52,6 +54,8 @@ def modulate(modulator: Record, levels: Floats, design: Record, action: int, wan
     v = bend(curve, wanted)
     rise, fall = v - bend(curve, lower), bend(curve, upper) - v  # of the debt in a step under each
     bound = max(design.period[action] * rise * fall / (rise + fall + 1e-300), shortest * max(rise, fall) / 2)
+    if min(rise, fall) < AT_LEVEL * (rise + fall):  # as after a new setpoint: there is no cycle to keep even
+        return lower if rise < fall else upper
     if modulator.level == lower:
         return upper if modulator.debt + rise / 2 > bound else lower
     if modulator.level == upper:

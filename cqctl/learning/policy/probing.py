@@ -24,6 +24,7 @@ SLOW_DOUBLING, QUICK_DOUBLING = 0.08, 0.02  # of the amplitude, without a model 
 QUICKEST = 0.1  # doublings a step, so that the fits keep up
 HASTE = 8.0  # far from its target a plant has room, so all this goes faster by so much for a whole range
 SHORTEST, LONGEST = 0.02, 0.1  # that a probing step is held, once the actuator has got there
+HABIT = 0.5  # the time constant with which a motion that lasts is taken for the plant's own
 SMOOTHING = 0.1  # the time constant that tells a drift from noise
 
 PROBING = np.dtype(
@@ -37,7 +38,8 @@ PROBING = np.dtype(
         ("drift", "f8"),  # and of the smoothed ones
         ("is_racing", "i8"),
         ("is_young", "i8"),  # there is a law, of so few steps that it may be far wrong
-        ("pace", "f8"),  # of the quickest modelled state, in BRISKs
+        ("usual_pace", "f8"),  # of the quickest modelled state, in BRISKs,
+        ("pace", "f8"),  # and what it is now beyond that
         ("leaning", "f8", MAX_ACTIONS),  # the smoothed action, less its anchor
         ("barred", "f8", MAX_ACTIONS),  # the side of the anchor that made a brisk motion, or 0
         ("eagerness", "f8"),  # a factor on the rate of jumps
@@ -82,7 +84,8 @@ def note_pace(probing: Record, lead: float, actions: Floats, decay: float) -> No
 
     Nothing yet says how far a brisk motion will carry, so what made it must rest until it has slowed.
     """
-    was_brisk, probing.pace = probing.pace > 1, lead / SMOOTHING / BRISK
+    was_brisk, probing.pace = probing.pace > 1, max(lead / SMOOTHING / BRISK - probing.usual_pace, 0.0)
+    probing.usual_pace += (lead / SMOOTHING / BRISK - probing.usual_pace) * decay / (HABIT + decay)
     for action in range(len(actions)):
         leaning = actions[action] - probing.anchor[action]
         probing.leaning[action] += (leaning - probing.leaning[action]) * decay / (SMOOTHING + decay)

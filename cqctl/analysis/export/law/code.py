@@ -14,12 +14,13 @@ from cqctl.config.schema import Config
 from cqctl.learning import regulator
 from cqctl.learning.lookahead import horizon, law
 from cqctl.learning.model import response
+from cqctl.learning.policy import modulator
 from cqctl.learning.regulation import Regulation
 
 PARTS = ("model", "kalman", "solver", "horizon", "modulator", "regulator")
 CONSTANTS = {  # the templates name those that they need
     name: value
-    for module in (response, law, horizon, regulator)
+    for module in (response, law, horizon, modulator, regulator)
     for name, value in vars(module).items()
     if name.isupper() and isinstance(value, int | float)
 }
