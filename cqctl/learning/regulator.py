@@ -132,7 +132,8 @@ def regulator_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[st
     record, has_range = memory["regulation"][0], scope.has_range(problem)
     record["stage"] = Stage.PROBING if has_range else Stage.GRID
     record["probing"]["amplitude"] = probing.FIRST_AMPLITUDE if has_range else 1.0
-    for index, name in enumerate(problem.actions):
+    for index, (name, values) in enumerate(problem.actions.items()):
+        record["probing"]["rest"][index] = np.clip(problem.actuators[name].safe, min(values), max(values))
         record["probing"]["stroke"][index] = problem.rho * scope.stroke(problem, name)
     memory["history"]["step"], memory["history"]["is_broken"] = scope.step_ticks(problem), True
     return memory
@@ -162,9 +163,12 @@ def _set_bounds(running: Running, explore: bool) -> None:
         low, high, baseline = step.low[action], step.high[action], step.baseline[action]
         anchor = min(max(state.anchor[action] if math.isnan(baseline) else baseline, low), high)
         reach, barred = (state.amplitude if explore else 1.0) * (high - low), state.barred[action] * explore
-        query.low[action], query.high[action] = max(anchor - reach, low), min(anchor + reach, high)
-        if barred:  # and the other side is all open, for braking
-            query.low[action], query.high[action] = (low, anchor) if barred > 0 else (anchor, high)
+        # The anchor may be a push that a baseline left behind, so letting go is always allowed.
+        rest = state.rest[action] if math.isnan(baseline) else anchor
+        query.low[action] = max(min(anchor - reach, rest), low)
+        query.high[action] = min(max(anchor + reach, rest), high)
+        if barred and math.isnan(baseline):  # the other side is all open, for braking
+            query.low[action], query.high[action] = (low, rest) if barred > 0 else (rest, high)
         probe = anchor + reach * state.offset[action]  # a law overwrites it
         query.wanted[action] = min(max(probe, query.low[action]), query.high[action])
 

@@ -40,10 +40,11 @@ PROBING = np.dtype(
         ("is_young", "i8"),  # there is a law, of so few steps that it may be far wrong
         ("usual_pace", "f8"),  # of the quickest modelled state, in BRISKs,
         ("pace", "f8"),  # and what it is now beyond that
-        ("leaning", "f8", MAX_ACTIONS),  # the smoothed action, less its anchor
-        ("barred", "f8", MAX_ACTIONS),  # the side of the anchor that made a brisk motion, or 0
+        ("leaning", "f8", MAX_ACTIONS),  # the smoothed action, less its rest
+        ("barred", "f8", MAX_ACTIONS),  # the side of the rest that made a brisk motion, or 0
         ("eagerness", "f8"),  # a factor on the rate of jumps
         ("anchor", "f8", MAX_ACTIONS),  # the action from before, or the baseline's
+        ("rest", "f8", MAX_ACTIONS),  # the value nearest to safe
         ("stroke", "f8", MAX_ACTIONS),  # 1/ρ in which it can cross its range
         ("offset", "f8", MAX_ACTIONS),  # in amplitudes
         ("left", "f8", MAX_ACTIONS),  # of the step, in 1/ρ
@@ -87,7 +88,7 @@ def note_pace(probing: Record, lead: float, actions: Floats, decay: float) -> No
     was_brisk, probing.pace = probing.pace > 1, max(lead / SMOOTHING / BRISK - probing.usual_pace, 0.0)
     probing.usual_pace += (lead / SMOOTHING / BRISK - probing.usual_pace) * decay / (HABIT + decay)
     for action in range(len(actions)):
-        leaning = actions[action] - probing.anchor[action]
+        leaning = actions[action] - probing.rest[action]
         probing.leaning[action] += (leaning - probing.leaning[action]) * decay / (SMOOTHING + decay)
         if probing.pace <= 1 or not was_brisk:
             probing.barred[action] = probing.leaning[action] * (probing.pace > 1)
