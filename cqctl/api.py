@@ -50,7 +50,7 @@ class Policy:
         self._conditions = conditions or Conditions(problem=policy.problem, driver="", signals={})
         self.acting = acting(stored or {})
         self._stored = None if self.acting == "grid" else stored
-        self._of_q = {name: stored[name] for name in ("samples", "plans") if stored and name in stored}
+        self._of_q = {name: array for name, array in (stored or {}).items() if name in FrozenAgent.READS}
         self._is_q_second = self._stored is not None  # and the caller has not been told
         self._run: FrozenRun | None = None
         self.problem, self.q, self._policy = policy.problem, policy.q, policy
@@ -229,7 +229,13 @@ class Learner(Agent):
         return row
 
     def plan(self, designs: bool = True) -> int:
-        """One time slice, unless the rig is under suspicion and its samples must wait."""
+        """One time slice, as in the daemon."""
+        return (
+            self._run.beside_paths(lambda: self._learn_on(designs)) if self._run else self._learn_on(designs)
+        )
+
+    def _learn_on(self, designs: bool) -> int:
+        """Unless the rig is under suspicion, and its samples must wait."""
         if self._watch.holds_back() and not self._has_new_aim:
             return 0
         done = self._watch.plan() or super().plan(designs)
@@ -245,13 +251,15 @@ class Learner(Agent):
             self.actions[index := len(self._rows)] = action
         return index
 
-    def _choose_by_q(self, state: Floats, explore: bool) -> tuple[float, ...]:
+    def _choose_by_q(
+        self, state: Floats, explore: bool, planned: tuple[float, ...] = ()
+    ) -> tuple[float, ...]:
         if self.regulation and not self.regulation.needs_q():
             raise CqctlError(NO_Q.format("`choose`"))
         if self.acting != "grid" and not self._has_warned:
             self._has_warned = True
             warnings.warn(ONLY_Q.format("`choose`"), stacklevel=2)
-        return super().choose(state, explore)
+        return super().choose(state, explore, planned)
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         before = self.parameters

@@ -19,12 +19,17 @@ from cqctl.driver import BadSample, Drop
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.formulas import syntax
 from cqctl.learning import scope
-from cqctl.learning.agent import Agent
+from cqctl.learning.agent import Agent, usual_backups
 from cqctl.learning.arrays import Arrays, Floats, fill
 from cqctl.learning.memory import RECORDS, by_owner
+from cqctl.learning.model.dynamics import FITTED, fitted_memory
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Actuator, End
 from cqctl.learning.regulation import OTHER, Regulation
+from cqctl.learning.stored import open_fit
+from cqctl.learning.trajectory.optimiser import Optimiser
+from cqctl.learning.value_range import make_value_range
+from cqctl.runtime.clock import PlantClock
 from cqctl.storage.conditions import Conditions
 
 log = logging.getLogger(__name__)
@@ -35,6 +40,8 @@ HALTED = "The Learner gives the safe action until begin(): %s."
 
 class FrozenAgent:
     """As much of an Agent as a frozen Controller asks for."""
+
+    READS = ("samples", "plans", "least_value", "greatest_value", "path_stride", *FITTED)  # of `stored`
 
     def __init__(self, policy: Policy, regulation: Regulation | None, stored: Arrays) -> None:
         self.problem, self.regulation, self.live_policy = policy.problem, regulation, policy
@@ -47,8 +54,23 @@ class FrozenAgent:
         read = set().union(*map(scope.names_in, (problem.cost, problem.success, problem.failure)))
         self.aim = [name for name in problem.parameters if name in read or problem.cost is None]
         self.changed: Mapping[str, float] = {}
+        self._stored = stored
 
-    def choose(self, state: Floats, explore: bool) -> tuple[float, ...]:
+    def make_optimiser(self, state: Floats) -> Optimiser | None:
+        problem, policy, stored = self.problem, self.live_policy, self._stored
+        if "path_stride" not in stored:
+            return None
+        memory = self.memory | fitted_memory(problem) | {"linear": policy.linear}
+        span = memory["value_range"] = make_value_range(problem)
+        span["low"], span["high"] = stored["least_value"], stored["greatest_value"]
+        open_fit(stored, memory)
+        q, parameters = (
+            policy.q.reshape(-1, len(policy.actions)),
+            np.array([*problem.parameters.values()], float),
+        )
+        return Optimiser(problem, memory, policy.basis.grid, q, state, parameters)
+
+    def choose(self, state: Floats, explore: bool, planned: tuple[float, ...]) -> tuple[float, ...]:
         for name in self.aim:
             if (now := self._parameters[self._places[name]]) != self.problem.parameters[name]:
                 raise CqctlError(
@@ -56,7 +78,7 @@ class FrozenAgent:
                     f"not {now:g}. `cqctl run` and cqctl.Learner plan anew when a parameter changes."
                 )
         self.live_policy.state[:] = state
-        return self.live_policy.act_once()
+        return planned or self.live_policy.act_once()
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         self.changed = parameters
@@ -84,6 +106,7 @@ class FrozenRun(Controller):
         self.on_change = lambda now: log.warning(
             "The policy gives the safe action until reset(): %s.", now.fault
         )
+        self._clock = PlantClock(usual_backups(agent.problem), lambda _: None)
         self.begin()
 
     def step(
@@ -97,10 +120,15 @@ class FrozenRun(Controller):
                 self.agent.regulation.follow(None, self.action, OTHER, teaches=False)
         if self.in_tick:
             self.learn()
+        if self.optimiser:
+            self._clock.plan(self._plan_path)
         if changes:
             self.set_parameters(changes)
         self.act(self._index + 1, sample)
         return dict(zip(self._config.action, self.action, strict=True))
+
+    def _plan_path(self) -> int:
+        return self.beside_paths(lambda: 0)
 
     def _read(self, state: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
         """The sample, and what is to be set. A refusal changes nothing."""

@@ -82,7 +82,7 @@ class Controller:
         self._baseline, self._trip = make_baseline(config, self.signals), self.signals.slot("limits.trip")
         self.is_real, self._homing = is_real, Homing(config, self.signals)
         self._envelope = Envelope(config, self.signals) if is_real and not config.limits.trip else None
-        self._choose = agent.choose
+        self._choose, self.optimiser = agent.choose, agent.make_optimiser(self.signals.state)
         self._regulating = agent.regulation and Regulating(config, agent.regulation, self.signals)
         self._named = functools.lru_cache(MESSAGES)(
             lambda action: dict(zip(config.action, action, strict=True))
@@ -101,14 +101,26 @@ class Controller:
 
     def plan(self) -> int:
         """One time slice, as `Agent.plan`, if the mode allows it."""
-        if not self.may_plan() or (self.watch.holds_back() and not self.has_new_objective):
-            return 0
-        if not (done := self.work()):
-            self.has_new_objective = False
-        return done
+        return self.beside_paths(self._plan) if self.optimiser else self._plan()
 
     def work(self) -> int:
         """One time slice, whatever the mode."""
+        return self.beside_paths(self._work)
+
+    def beside_paths(self, other: Callable[[], int]) -> int:
+        """They take turns only where `plan` does not hold the other work back, so that `work` replays it."""
+        if not self.optimiser:
+            return other()
+        return self.optimiser.beside(other, self.mode_state.mode in LEARNING and not self.watch.holds_back())
+
+    def _plan(self) -> int:
+        if not self.may_plan() or (self.watch.holds_back() and not self.has_new_objective):
+            return 0
+        if not (done := self._work()):
+            self.has_new_objective = False
+        return done
+
+    def _work(self) -> int:
         return self.watch.plan() or self.agent.plan(designs=self.mode_state.mode in LEARNING)
 
     def hand_over(self) -> None:
@@ -116,6 +128,8 @@ class Controller:
         self._baseline, self._next_decision = make_baseline(self._config, self.signals), 0
         self._homing.is_away = False
         self.watch.note_new_course()
+        if self.optimiser:
+            self.optimiser.drop()
 
     def begin(self) -> None:
         """Once, before the first tick."""
@@ -130,6 +144,8 @@ class Controller:
         """The next sample does not follow on from the last, so what was estimated no longer holds."""
         self.watch.cut()
         self._start_from_here()
+        if self.optimiser:
+            self.optimiser.drop()
         if self._regulating:
             self._regulating.restart(is_safe)
 
@@ -169,6 +185,8 @@ class Controller:
         counts[Count.TICKS] += 1
         counts[Count.SWITCHES] = self.guard.switches
         action, decided = self.action, self._decided
+        if self.optimiser:
+            self.optimiser.follow(self._index, decided)
         trouble = self._regulating and self._regulating.follow(not self.bad, action, self._mode)
         if self._delay.length:
             action, decided = self._delay.push(action, decided)
@@ -286,7 +304,8 @@ class Controller:
             self._forget_decision(mode)
             self._wanted = self._homing.action or self._baseline.want(self._time, self.action)
         elif self._index >= self._next_decision:
-            wanted = self._choose(self.signals.state, mode is LEARN)
+            planned = self.optimiser.action(self._index, mode is LEARN) if self.optimiser else ()
+            wanted = self._choose(self.signals.state, mode is LEARN, planned)
             self._wanted = self.watch.insist(wanted, mode is LEARN and self.watch.knows_no_effect())
             self._next_decision, self._decided = self._index + self._hold, True
         return self.watch.overrule(self._wanted)

@@ -24,6 +24,7 @@ from cqctl.learning.regulation import Regulation
 from cqctl.learning.regulator import Stage, regulator_memory
 from cqctl.learning.slices import BACKUP_NS, bound
 from cqctl.learning.stored import store
+from cqctl.learning.trajectory.optimiser import Optimiser
 
 PAGE = 4096  # bytes, at least
 IDLE_SHARE = 0.5  # of a tick: the planning that a run on the plant's clock gets by default
@@ -33,6 +34,11 @@ STILL = 0.002  # of the range of V: the mean change in a round at which Q has co
 MOST_ROUNDS = 6
 UNSEEN = 0.2  # of 1/ρ and of the time for which it showed: how long before that a rig may have broken
 RAMP = 100  # transitions: changes of the parameters that come closer together are one change
+
+
+def usual_backups(problem: Problem) -> int:
+    least = SAMPLE_IDLE / (sizing.stride(problem) * problem.hold)
+    return math.ceil(min(max(IDLE_SHARE * problem.h, least), LONGEST_IDLE) * 1e9 / BACKUP_NS)
 
 
 class Agent:
@@ -47,9 +53,7 @@ class Agent:
         self.live_policy, self.queue = Policy(problem, memory), Queue(memory)
         self.q, self.actions = memory["q"], self.live_policy.actions
         self._columns = {choice: (index, self.actions[index]) for index, choice in enumerate(self._choices)}
-        least = SAMPLE_IDLE / (sizing.stride(problem) * problem.hold)
-        idle = min(max(IDLE_SHARE * problem.h, least), LONGEST_IDLE)
-        backups = math.ceil(idle * 1e9 / BACKUP_NS) if method.backups is None else method.backups
+        backups = usual_backups(problem) if method.backups is None else method.backups
         self.backups = backups if method.plans else 0  # work a tick, on the plant's clock
         self._online, self._jumps, self._plans = (memory[name][0] for name in ("online", "jumps", "plans"))
         self._paused = allocate((1,), RECORDS)
@@ -68,7 +72,7 @@ class Agent:
         acting = tick.Acting(grid, memory["records"], q, self._state, mesh)
         learning = tick.Learning(inputs, memory["ring"], memory.get("cells"), self._averages)
         self._linear_action = np.zeros(len(problem.actions))
-        self._choose = bound(tick.choose, (acting, self._plan.explorer, self._linear_action), True)
+        self._choose = bound(tick.choose, (acting, self._plan.explorer, self._linear_action), True, True)
         self._update = bound(tick.update, (acting, learning), 0, 0.0, 0, 0, 0.0)
         self.step_arrays = acting, learning, self._plan.explorer, self.actions
         self._step = bound(tick.step, self.step_arrays, 0.0, 0)
@@ -111,11 +115,19 @@ class Agent:
         """Their present values. `problem` has the first."""
         return dict(zip(self._slots, self._parameters.tolist(), strict=True))
 
-    def choose(self, state: Floats, explore: bool) -> tuple[float, ...]:
-        """Under Q and the linear law. Without `explore` there is no jump, and nothing changes."""
+    def choose(self, state: Floats, explore: bool, planned: tuple[float, ...] = ()) -> tuple[float, ...]:
+        """Under Q and the linear law, unless one is `planned`. Without `explore`, nothing changes."""
         fill(self._state, state)
-        index = _checked(self._choose(explore))
-        return self._choices[index] if index < len(self._choices) else tuple(self._linear_action.tolist())
+        index = _checked(self._choose(explore, bool(planned)))
+        if index < len(self._choices):
+            return self._choices[index]
+        return planned or tuple(self._linear_action.tolist())
+
+    def make_optimiser(self, state: Floats) -> Optimiser | None:
+        """Of trajectories from that state, for one controller."""
+        if not scope.may_plan_paths(self.problem, self._method):
+            return None
+        return Optimiser(self.problem, self.memory, self._plan.grid, self._plan.q, state, self._parameters)
 
     def cancel_jump(self) -> None:
         self._jumps["left"] = 0

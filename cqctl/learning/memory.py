@@ -12,6 +12,7 @@ from cqctl.learning.data.dataset import DATASET
 from cqctl.learning.data.samples import QUEUE, Layout
 from cqctl.learning.grid.mesh import mesh_arrays
 from cqctl.learning.model.change_detector import ACCURACY
+from cqctl.learning.model.dynamics import fitted_memory
 from cqctl.learning.model.regimes import REGIME
 from cqctl.learning.model.regression import SCALES
 from cqctl.learning.online.estimate import CELL
@@ -70,4 +71,5 @@ def make_memory(problem: Problem, method: Method, allocate: Allocate = np.zeros)
     memory["value_range"][:] = make_value_range(problem)
     set_up_jumps(memory["jumps"], problem, method)
     memory["linear"][:] = open_law(problem, {})
+    memory |= fitted_memory(problem, allocate)
     return memory | {name: allocate(shape, np.float64) for name, shape in shapes.items()}

@@ -45,6 +45,11 @@ def may_be_linear(problem: Problem, method: Method) -> bool:
     return method.planning and 0 < len(actuators) <= MAX_ACTIONS and all(it.continuous for it in actuators)
 
 
+def may_plan_paths(problem: Problem, method: Method) -> bool:
+    """Whether a trajectory may lead there. One state has a fine grid, and the model has no latency."""
+    return may_be_linear(problem, method) and len(problem.axes) > 1 and not latency(problem)
+
+
 def may_need_no_memory(problem: Problem) -> bool:
     """A cost on the action accepts an offset, so with a fixed goal only lags call for the look-ahead."""
     read = names_in(problem.cost)

@@ -12,6 +12,7 @@ from cqctl.learning.arrays import Arrays
 from cqctl.learning.data.features import feature_names
 from cqctl.learning.data.samples import Layout, Queue
 from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, coordinates, enrol, mesh_arrays, open_mesh
+from cqctl.learning.model.dynamics import FITTED
 from cqctl.learning.model.regression import AMPLITUDE, SLOPE
 from cqctl.learning.policy import linear
 from cqctl.learning.policy.greedy import Policy
@@ -60,6 +61,9 @@ def store(problem: Problem, memory: Arrays) -> dict[str, NDArray[Any]]:
     }
     if memory["linear"]["reach"][0]:
         stored |= linear.named(memory["linear"], problem)
+    if stride := memory["plans"]["path_stride"][0]:
+        stored |= {name: memory[name] for name in FITTED} | {"path_stride": stride}
+        stored["gp.inputs"] = np.where(np.arange(layout.inputs) < layout.parameters, 0.0, memory["gp.inputs"])
     rows = slice(None)
     if "mesh" in memory:
         mesh = open_mesh(problem.axes, memory)[1]
@@ -70,6 +74,18 @@ def store(problem: Problem, memory: Arrays) -> dict[str, NDArray[Any]]:
     if "visits" in memory:
         stored |= {"ifapp.visits": memory["visits"][rows], "ifapp.density": memory["density"]}
     return {name: np.array(value) for name, value in stored.items()}
+
+
+def open_fit(stored: Arrays, memory: Arrays) -> None:
+    """Mode frozen fits nothing, so it plans its trajectories on the stored fit."""
+    is_alike = all(
+        name in stored
+        and (stored[name].dtype, stored[name].shape) == (memory[name].dtype, memory[name].shape)
+        for name in FITTED
+    )
+    memory["plans"]["path_stride"] = stored.get("path_stride", 0) * is_alike
+    for name in FITTED if is_alike else ():
+        memory[name][:] = stored[name]
 
 
 def open_policy(problem: Problem, stored: Arrays) -> Policy:

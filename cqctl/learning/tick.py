@@ -54,14 +54,14 @@ def _finite(numbers: Floats) -> bool:
 
 
 @kernel
-def choose(acting: Acting, explorer: Floats, action: Floats, explore: bool) -> int:
-    """Q's column, or one past the last where the linear law has given `action`."""
-    is_linear = linear.acts(acting.records[0].linear, acting.grids[0], acting.state, action)
-    return _choose(acting, explorer, explore, is_linear)
+def choose(acting: Acting, explorer: Floats, action: Floats, explore: bool, is_planned: bool) -> int:
+    """Q's column, or one past the last: for a trajectory's action, or where the linear law has given one."""
+    is_given = is_planned or linear.acts(acting.records[0].linear, acting.grids[0], acting.state, action)
+    return _choose(acting, explorer, explore, is_given)
 
 
 @kernel
-def _choose(acting: Acting, explorer: Floats, explore: bool, is_linear: bool) -> int:
+def _choose(acting: Acting, explorer: Floats, explore: bool, is_given: bool) -> int:
     """By certainty equivalence with random jumps."""
     grid, own = acting.grids[0], acting.records[0]
     if not _finite(acting.state):
@@ -69,7 +69,7 @@ def _choose(acting: Acting, explorer: Floats, explore: bool, is_linear: bool) ->
     find(grid, acting.mesh, acting.state)
     table = explorer if explore and own.plans.is_steering else acting.q
     best, least = greedy(grid, table)
-    best = table.shape[1] if is_linear else best
+    best = table.shape[1] if is_given else best
     if not explore:
         return best
     jumps, is_clueless = own.jumps, own.plans.count == 0 and own.queue.head < FIRST_SAMPLES

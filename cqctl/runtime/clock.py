@@ -37,7 +37,8 @@ class Clock(Protocol):
 
     def next_sample(self, read: Read) -> Sample | BadSample: ...
 
-    def plan(self, work: Plan) -> None: ...
+    def plan(self, work: Plan, is_urgent: bool = False) -> None:
+        """Urgent work is looked for after every tick."""
 
 
 def is_silence(sample: Sample | BadSample) -> bool:
@@ -117,10 +118,10 @@ class WallClock:
             allowance.note(ended - began)
             allowance, began = self._repeat, ended
 
-    def plan(self, work: Plan) -> None:
+    def plan(self, work: Plan, is_urgent: bool = False) -> None:
         if self._sleeps and not self.has_priority:
             self._adjust_share()
-        if self.index < self._dozes_until:
+        if self.index < self._dozes_until and not is_urgent:
             return
         until = self._origin + (self.index + 1) * self._h - self._lead() - self._nap
         began = burst_began = self._now()
@@ -182,7 +183,7 @@ class PlantClock:
                 self._on_silence()
         return sample
 
-    def plan(self, work: Plan) -> None:
+    def plan(self, work: Plan, is_urgent: bool = False) -> None:
         self._credit = min(self._credit, 0) + self._backups
         while self._credit > 0 and (done := work()):
             self._credit -= done

@@ -94,7 +94,7 @@ class Loop:
         parts, controller, handler, read = self._parts, self._controller, self._handler, self._driver.read
         steps, last_index = self._extent.steps, self._extent.duration / parts.config.loop.h - 1 - 1e-6
         plans, planned, publish = method_of(parts.config).plans, parts.planned, parts.ring.publish
-        look_for_gap = handler.gaps.look
+        look_for_gap, optimiser = handler.gaps.look, controller.optimiser
         clock.start()
         while True:
             read_at = monotonic()
@@ -109,7 +109,7 @@ class Loop:
                 raise Finished("--steps is reached" if steps <= 0 else "--duration is reached")
             if plans:
                 parts.has_new_objective[0] = controller.has_new_objective
-                clock.plan(self._plan)
+                clock.plan(self._plan, bool(optimiser and optimiser.is_busy))
             sample = clock.next_sample(read)
             if gap := look_for_gap():
                 handler.note_gap(gap)

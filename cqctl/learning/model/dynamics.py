@@ -3,23 +3,31 @@
 This is the regression's mean alone: the local correction and the average of fits are only in the tables.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cqctl.jit import kernel
 from cqctl.learning.algebra import assign, copy, dot
-from cqctl.learning.arrays import Floats, Record, fill
-from cqctl.learning.data.features import embed, feature_slope
+from cqctl.learning.arrays import Allocate, Arrays, Floats, Record, fill
+from cqctl.learning.data.features import FEATURE, embed, feature_slope, make_features
 from cqctl.learning.data.samples import Layout
 from cqctl.learning.model.regression import AMPLITUDE, FIT, SLOPE, covariance, similarity
 from cqctl.learning.model.tables import Fitted
 from cqctl.learning.objective import RATE, Objective, cost, has, wrap
+from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import CENTRES, FEATURES
 
 # Not in FIT's order, or Numba would warn that it passes one for the other.
 MEAN = np.dtype([(n, FIT[n]) for n in ("centre", "weight", "variance", "features", "size", "mean", "unit")])
+FITTED = ("gp.means", "gp.embedding", "gp.inputs")  # the names of a `Fitted` in the memory
+
+
+def fitted_memory(problem: Problem, allocate: Allocate = np.zeros) -> dict[str, NDArray[Any]]:
+    layout = Layout(problem)
+    shapes = (layout.observed, MEAN), (len(make_features(problem)), FEATURE), (layout.inputs, np.dtype(float))
+    return {name: allocate((size,), dtype) for name, (size, dtype) in zip(FITTED, shapes, strict=True)}
 
 
 class Dynamics(NamedTuple):
@@ -32,8 +40,8 @@ class Dynamics(NamedTuple):
     near: Floats  # scratch
 
     @classmethod
-    def of(cls, fitted: Fitted, layout: Layout) -> "Dynamics":
-        own = Fitted(np.zeros(layout.observed, MEAN), fitted.features.copy(), fitted.inputs.copy())
+    def of(cls, problem: Problem, memory: Arrays) -> "Dynamics":
+        own, layout = Fitted(*(memory[name] for name in FITTED)), Layout(problem)
         return cls(own, layout.dims, layout.parameters, np.zeros(FEATURES), np.zeros(CENTRES))
 
     def follow(self, fitted: Fitted) -> None:
@@ -41,8 +49,14 @@ class Dynamics(NamedTuple):
         means[:] = fitted.fits[list(MEAN.names or ())][: len(means)]
         features[:], inputs[:] = fitted.features, fitted.inputs
 
-    def ns(self, outputs: slice) -> float:
+    def motion_ns(self) -> float:
         """The time of a prediction."""
+        return self._ns(slice(self.dims))
+
+    def cost_ns(self, objective: Objective) -> float:
+        return 50 + 3 * len(objective.code) + self._ns(slice(self.dims, None))
+
+    def _ns(self, outputs: slice) -> float:
         fits = self.fitted.fits[outputs]
         return float((100 + fits["size"] * (4 + 0.6 * fits["features"])).sum())
 

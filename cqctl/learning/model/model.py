@@ -44,24 +44,20 @@ class Model:
             self.ingest.regimes,
             Fitted(fits, dataset.features, np.zeros(layout.inputs)),
         )
-        self.dynamics = Dynamics.of(self._fitted, layout)
+        self.dynamics = Dynamics.of(problem, memory)
         self._usable = np.zeros((layout.outputs, SAMPLES), np.bool_)
         self._modes = possible_modes(problem)
         self.is_inert = False  # by the last tables
         self._was_misled = False  # the tables are of a regime that has been taken back
-        self.large_arrays: list[NDArray[Any]] = [fits, workspaces, self.dynamics.fitted.fits]
+        self.large_arrays: list[NDArray[Any]] = [fits, workspaces]
 
     @property
     def ready(self) -> bool:
         """Whether there are samples enough for a first fit. Of a plant that has not stirred, none are."""
         return len(self.dataset) > self._layout.parameters and self.dataset.has_moved
 
-    def motion_ns(self) -> float:
-        """The time that `dynamics` takes to predict."""
-        return self.dynamics.ns(slice(self._layout.dims))
-
     def cost_ns(self) -> float:
-        return 50 + 3 * len(self.objective.code) + self.dynamics.ns(slice(self._layout.dims, None))
+        return self.dynamics.cost_ns(self.objective)
 
     def take_waiting(self) -> Work:
         for _ in range(len(self.ingest.queue)):

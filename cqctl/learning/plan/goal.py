@@ -110,7 +110,7 @@ class GoalFinder:
             self._places[0],
             self._after,
             self._jacobian,
-            ns=lambda: 2 * model.motion_ns(),
+            ns=lambda: 2 * dynamics.motion_ns(),
         )
 
     def find(self) -> Working[Lqr | None]:

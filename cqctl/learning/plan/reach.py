@@ -10,13 +10,12 @@ import numpy as np
 from cqctl.jit import kernel
 from cqctl.learning.algebra import copy
 from cqctl.learning.arrays import Arrays, Boxed, Floats
-from cqctl.learning.grid.regular import locate
-from cqctl.learning.model.dynamics import Dynamics, cost_at, linearise
+from cqctl.learning.model.dynamics import cost_at
 from cqctl.learning.model.model import Model
-from cqctl.learning.objective import Objective, ending
+from cqctl.learning.objective import ending
 from cqctl.learning.plan.goal import GoalFinder, Lqr
+from cqctl.learning.plan.scene import Scene, advance, ask_q
 from cqctl.learning.plan.stage import Plan
-from cqctl.learning.policy.greedy import greedy
 from cqctl.learning.policy.linear import feed_back, named, quadratic_value
 from cqctl.learning.problem import End, Problem
 from cqctl.learning.scope import HORIZON_STEPS, MAX_ACTIONS
@@ -25,7 +24,7 @@ from cqctl.learning.slices import PAUSE, Job, Work, Working
 from cqctl.learning.value_range import end_value, within
 
 STARTS = 48  # among the samples, and more of those near the goal
-NEAR = np.geomspace(0.003, 0.1, 16)  # of the ranges: further starts, since no sample may be that close yet
+NEAR = np.geomspace(3e-4, 0.1, 16)  # of the ranges: further starts, since no sample may be that close yet
 MOST_LOSSES = 6  # in a row, after which no farther start is tried
 MODE_STEP = 0.05  # of the fastest mode's time: the longest step of a run
 CLOSER = 0.5  # of its quadratic value: a run that ends above this has not shown the law to work,
@@ -41,8 +40,7 @@ RUN = np.dtype(
         ("total", "f8"),
         ("rest", "f8"),  # V where it now is
         ("value", "f8"),  # the quadratic one there
-        ("at", "f8", MAX_DIMS + MAX_ACTIONS),
-        ("after", "f8", MAX_DIMS),
+        *((name, "f8", MAX_DIMS + MAX_ACTIONS) for name in ("at", "middle", "after")),
     ]
 )
 
@@ -54,36 +52,24 @@ def _values(laws: Boxed, grids: Boxed, rows: Floats, out: Floats, start: int, st
 
 
 @kernel
-def _advance(
-    runs: Boxed,
-    laws: Boxed,
-    dynamics: Dynamics,
-    objective: Objective,
-    plan: Plan,
-    actions: Floats,
-    spans: Boxed,
-    start: int,
-    stop: int,
-) -> None:
-    run, law, grid = runs[0], laws[0], plan.grid[0]
+def _advance(runs: Boxed, scene: Scene, start: int, stop: int) -> None:
+    run, law, grid, span = runs[0], scene.laws[0], scene.grids[0], scene.spans[0]
+    dynamics, objective = scene.dynamics, scene.objective
     at = run.at[: dynamics.width]
     for _ in range(start, stop):
         if run.is_linear:
             feed_back(law, grid, at, at[grid.dims :])
         else:
-            locate(grid, at)
-            copy(at[grid.dims :], actions[greedy(grid, plan.q)[0]])
-        linearise(dynamics, at, run.after, None)
-        for axis in range(grid.dims):
-            at[axis] += run.stride * (run.after[axis] - at[axis])
-        run.total += run.left * run.now * within(spans[0], cost_at(dynamics, objective, grid, at))
+            ask_q(scene, at, at[grid.dims :])
+        advance(dynamics, at, run.stride, run.middle[: len(at)], run.after[: len(at)])
+        copy(at, run.after[: len(at)])
+        run.total += run.left * run.now * within(span, cost_at(dynamics, objective, grid, at))
         run.left *= 1 - run.now
         end = ending(grid, objective)
         if run.left > 0 and end != End.NONE:
-            run.total, run.left, run.end = run.total + run.left * end_value(spans[0], end), 0.0, end
-    locate(grid, at)
+            run.total, run.left, run.end = run.total + run.left * end_value(span, end), 0.0, end
     run.value = quadratic_value(law, grid, at)
-    run.rest = min(greedy(grid, plan.q)[1], law.least + run.value)  # each errs upwards where the other holds
+    run.rest = min(ask_q(scene, at, None), law.least + run.value)  # each errs upwards where the other holds
 
 
 class LinearDesigner:
@@ -98,10 +84,13 @@ class LinearDesigner:
         self._rank = Job(
             _values, self._laws, live.grid, self._states, self._values, ns=20 + 3 * len(problem.axes) ** 2
         )
-        fixed = (runs, self._laws, model.dynamics, model.objective, live, np.array(problem.choices))
-        self._advance = Job(
-            _advance, *fixed, memory["value_range"], ns=lambda: 300 + model.motion_ns() + model.cost_ns()
-        )
+        dynamics, actions, spans = model.dynamics, np.array(problem.choices), memory["value_range"]
+        scene = Scene(dynamics, model.objective, live.grid, live.q, actions, self._laws, spans)
+
+        def step_ns() -> float:
+            return 300 + min(float(self._run["stride"]), 2) * dynamics.motion_ns() + model.cost_ns()
+
+        self._advance = Job(_advance, runs, scene, ns=step_ns)
 
     def design(self) -> Work:
         """On the model's last fit. The law is published in one slice."""

@@ -31,8 +31,13 @@ LONGEST = 20  # horizons of 1/ρ: the most that sweeps go on for
 FEWEST_SWEEPS = 10  # between two fits
 
 PLANS = np.dtype(
-    [("count", "i8"), ("is_steering", "i8")]
-)  # published; whether the planner keeps Q up to date
+    [
+        ("count", "i8"),  # published
+        ("is_steering", "i8"),  # the planner keeps Q up to date
+        ("is_exploring", "i8"),  # so mode learn keeps to the explorer's Q, and follows no trajectory
+        ("path_stride", "i8"),  # decisions in a step of a trajectory; 0 if none is to be planned
+    ]
+)
 
 
 class Plan(NamedTuple):
@@ -99,6 +104,7 @@ class Stage:
         if self._model.is_inert and self._plans["count"] and not has_new_aim:
             return
         self._step["optimism"] = OPTIMISM / (1 + (ingest.regimes.explored / OPTIMISM_SAMPLES) ** 2)
+        self._plans["is_exploring"] = ingest.regimes.explored < OPTIMISM_SAMPLES
         self._step["has_rates"] = ingest.queue.has_rates
         for _ in range(MOST_BUILDS):
             yield from self._build(self._vertices)
