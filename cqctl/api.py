@@ -50,7 +50,7 @@ class Policy:
         self._conditions = conditions or Conditions(problem=policy.problem, driver="", signals={})
         self.acting = acting(stored or {})
         self._stored = None if self.acting == "grid" else stored
-        self._of_q = {name: array for name, array in (stored or {}).items() if name in FrozenAgent.READS}
+        self._of_q = {name: stored[name] for name in ("samples", "plans") if stored and name in stored}
         self._is_q_second = self._stored is not None  # and the caller has not been told
         self._run: FrozenRun | None = None
         self.problem, self.q, self._policy = policy.problem, policy.q, policy

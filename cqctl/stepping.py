@@ -22,13 +22,10 @@ from cqctl.learning import scope
 from cqctl.learning.agent import Agent, usual_backups
 from cqctl.learning.arrays import Arrays, Floats, fill
 from cqctl.learning.memory import RECORDS, by_owner
-from cqctl.learning.model.dynamics import FITTED, fitted_memory
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.problem import Actuator, End
 from cqctl.learning.regulation import OTHER, Regulation
-from cqctl.learning.stored import open_fit
 from cqctl.learning.trajectory.optimiser import Optimiser
-from cqctl.learning.value_range import make_value_range
 from cqctl.runtime.clock import PlantClock
 from cqctl.storage.conditions import Conditions
 
@@ -41,8 +38,6 @@ HALTED = "The Learner gives the safe action until begin(): %s."
 class FrozenAgent:
     """As much of an Agent as a frozen Controller asks for."""
 
-    READS = ("samples", "plans", "least_value", "greatest_value", "path_stride", *FITTED)  # of `stored`
-
     def __init__(self, policy: Policy, regulation: Regulation | None, stored: Arrays) -> None:
         self.problem, self.regulation, self.live_policy = policy.problem, regulation, policy
         self.samples, self.memory = stored.get("samples", np.zeros(0)), by_owner(np.zeros(1, RECORDS))
@@ -54,21 +49,12 @@ class FrozenAgent:
         read = set().union(*map(scope.names_in, (problem.cost, problem.success, problem.failure)))
         self.aim = [name for name in problem.parameters if name in read or problem.cost is None]
         self.changed: Mapping[str, float] = {}
-        self._stored = stored
 
     def make_optimiser(self, state: Floats) -> Optimiser | None:
-        problem, policy, stored = self.problem, self.live_policy, self._stored
-        if "path_stride" not in stored:
+        if not self.live_policy.has_paths:
             return None
-        memory = self.memory | fitted_memory(problem) | {"linear": policy.linear}
-        span = memory["value_range"] = make_value_range(problem)
-        span["low"], span["high"] = stored["least_value"], stored["greatest_value"]
-        open_fit(stored, memory)
-        q, parameters = (
-            policy.q.reshape(-1, len(policy.actions)),
-            np.array([*problem.parameters.values()], float),
-        )
-        return Optimiser(problem, memory, policy.basis.grid, q, state, parameters)
+        parameters = np.array([*self.problem.parameters.values()], float)
+        return Optimiser(self.live_policy, state, parameters, self.memory["plans"]["is_exploring"])
 
     def choose(self, state: Floats, explore: bool, planned: tuple[float, ...]) -> tuple[float, ...]:
         for name in self.aim:

@@ -110,6 +110,8 @@ def _policy(acting: str, problem: Problem, method: Method) -> str:
     text = ACTING[acting]
     if acting == "grid" and scope.may_be_linear(problem, method):
         text += ", with a linear law near the goal if one suits"
+    if acting == "grid" and scope.may_plan_paths(problem, method):
+        text += " and trajectories that lead there"
     if acting == "grid" and scope.may_look_ahead(problem, method):
         text += ", until a model for the look-ahead is found"
     return text

@@ -92,6 +92,11 @@ def _warn_of_table(config: Config, found: Found) -> None:
             "The daemon runs the look-ahead, and so does cqctl_tick. The table (cqctl_policy, or q) is "
             "another policy, which has no memory and follows no parameter."
         )
+    if found.grid and found.grid.has_paths and not found.law:
+        log.warning(
+            "Away from the goal, the daemon improves on this table with trajectories. They are not exported, "
+            "and the table alone may miss a goal that is hard to enter. Try it before you rely on it."
+        )
     for name in () if found.law else moving(config):
         if name in table_parameters(config):
             log.warning(

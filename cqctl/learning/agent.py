@@ -19,6 +19,7 @@ from cqctl.learning.online.refine import Refiner
 from cqctl.learning.plan.planner import Planner
 from cqctl.learning.plan.stage import Plan
 from cqctl.learning.policy.greedy import Policy
+from cqctl.learning.policy.path_model import STRIDE
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.regulation import Regulation
 from cqctl.learning.regulator import Stage, regulator_memory
@@ -127,7 +128,7 @@ class Agent:
         """Of trajectories from that state, for one controller."""
         if not scope.may_plan_paths(self.problem, self._method):
             return None
-        return Optimiser(self.problem, self.memory, self._plan.grid, self._plan.q, state, self._parameters)
+        return Optimiser(self.live_policy, state, self._parameters, self.memory["plans"]["is_exploring"])
 
     def cancel_jump(self) -> None:
         self._jumps["left"] = 0
@@ -264,6 +265,7 @@ class Agent:
         carry_over(stored, learnt_under, self.memory, self.problem)
         self._plans["is_steering"] &= self._method.planning
         self.memory["linear"]["reach"] = self.memory["linear"]["reach"] if self.may_be_linear else 0.0
+        self.memory[STRIDE][0] *= scope.may_plan_paths(self.problem, self._method)
         self._plan.explorer[...] = self._plan.q
         self._online["chosen"] = -1
         if self.regulation:

@@ -17,9 +17,10 @@ from cqctl.learning.model.regression import AMPLITUDE, SLOPE
 from cqctl.learning.online.refine import lattice_size, next_lattice
 from cqctl.learning.policy.greedy import Policy
 from cqctl.learning.policy.linear import open_law
+from cqctl.learning.policy.path_model import open_path_arrays
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import RING, SAMPLES
-from cqctl.learning.stored import FIGURES, open_fit, open_policy
+from cqctl.learning.stored import FIGURES, open_policy
 
 ROOM = 0.5  # of a local grid's vertices, the share that a Q from another grid may take
 
@@ -59,8 +60,9 @@ def carry_over(stored: Arrays, before: Problem, memory: Arrays, after: Problem) 
     if has_new_cost or before.parameters != after.parameters or before.ranges != after.ranges:
         count_afresh(memory, explore=is_cost_unknown or before.ranges != after.ranges)
     memory["jumps"]["explored"] *= not is_cost_unknown
-    is_same_model = not has_new_cost and list(before.parameters) == list(after.parameters)
-    open_fit(stored if is_same_model else {}, memory)
+    is_same_model = not has_new_cost and list(before.parameters.items()) == list(after.parameters.items())
+    for name, array in open_path_arrays(after, stored if is_same_model else {}).items():
+        memory[name][:] = array
 
 
 def _rows(old: NDArray[Any] | None, before: Problem, after: Problem) -> Floats:

@@ -12,7 +12,6 @@ from cqctl.learning.data.dataset import DATASET
 from cqctl.learning.data.samples import QUEUE, Layout
 from cqctl.learning.grid.mesh import mesh_arrays
 from cqctl.learning.model.change_detector import ACCURACY
-from cqctl.learning.model.dynamics import fitted_memory
 from cqctl.learning.model.regimes import REGIME
 from cqctl.learning.model.regression import SCALES
 from cqctl.learning.online.estimate import CELL
@@ -21,6 +20,7 @@ from cqctl.learning.online.updates import ONLINE
 from cqctl.learning.plan.stage import PLANS
 from cqctl.learning.policy.jumps import JUMPS, set_up_jumps
 from cqctl.learning.policy.linear import LINEAR, open_law
+from cqctl.learning.policy.path_model import open_path_arrays
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.value_range import VALUE_RANGE, make_value_range
 
@@ -71,5 +71,5 @@ def make_memory(problem: Problem, method: Method, allocate: Allocate = np.zeros)
     memory["value_range"][:] = make_value_range(problem)
     set_up_jumps(memory["jumps"], problem, method)
     memory["linear"][:] = open_law(problem, {})
-    memory |= fitted_memory(problem, allocate)
+    memory |= open_path_arrays(problem, {}, allocate)
     return memory | {name: allocate(shape, np.float64) for name, shape in shapes.items()}

@@ -12,12 +12,13 @@ from cqctl.learning.arrays import Arrays
 from cqctl.learning.data.features import feature_names
 from cqctl.learning.data.samples import Layout, Queue
 from cqctl.learning.grid.mesh import BASE, COUNT, LEVELS, coordinates, enrol, mesh_arrays, open_mesh
-from cqctl.learning.model.dynamics import FITTED
 from cqctl.learning.model.regression import AMPLITUDE, SLOPE
 from cqctl.learning.policy import linear
 from cqctl.learning.policy.greedy import Policy
+from cqctl.learning.policy.path_model import PATH_ARRAYS, STRIDE, open_path_arrays
 from cqctl.learning.problem import Problem
 from cqctl.learning.sizing import Extent
+from cqctl.learning.value_range import make_value_range
 
 FIGURES = {  # each with its record and field
     "updates": ("online", "updates"),
@@ -61,8 +62,9 @@ def store(problem: Problem, memory: Arrays) -> dict[str, NDArray[Any]]:
     }
     if memory["linear"]["reach"][0]:
         stored |= linear.named(memory["linear"], problem)
-    if stride := memory["plans"]["path_stride"][0]:
-        stored |= {name: memory[name] for name in FITTED} | {"path_stride": stride}
+    if memory[STRIDE][0]:
+        stored |= {name: memory[name] for name in PATH_ARRAYS}
+        # The state and the action in it are scratch.
         stored["gp.inputs"] = np.where(np.arange(layout.inputs) < layout.parameters, 0.0, memory["gp.inputs"])
     rows = slice(None)
     if "mesh" in memory:
@@ -76,22 +78,15 @@ def store(problem: Problem, memory: Arrays) -> dict[str, NDArray[Any]]:
     return {name: np.array(value) for name, value in stored.items()}
 
 
-def open_fit(stored: Arrays, memory: Arrays) -> None:
-    """Mode frozen fits nothing, so it plans its trajectories on the stored fit."""
-    is_alike = all(
-        name in stored
-        and (stored[name].dtype, stored[name].shape) == (memory[name].dtype, memory[name].shape)
-        for name in FITTED
-    )
-    memory["plans"]["path_stride"] = stored.get("path_stride", 0) * is_alike
-    for name in FITTED if is_alike else ():
-        memory[name][:] = stored[name]
-
-
 def open_policy(problem: Problem, stored: Arrays) -> Policy:
     """The policy of a checkpoint that was learnt under `problem`."""
     if "mesh.vertices" not in stored:
-        return Policy(problem, {"q": stored["q"], "linear": linear.open_law(problem, stored)})
+        arrays = {"q": stored["q"], "linear": linear.open_law(problem, stored)}
+        if STRIDE in stored:
+            span = make_value_range(problem)
+            span["low"], span["high"] = stored["least_value"], stored["greatest_value"]
+            arrays |= open_path_arrays(problem, stored) | {"value_range": span}
+        return Policy(problem, arrays)
     vertices = stored["mesh.vertices"]
     extent = Extent(tuple(stored["mesh.nodes"].tolist()), int(stored["mesh.levels"]), len(vertices))
     arrays = mesh_arrays(extent, stored["q"].shape[-1], np.zeros)

@@ -25,6 +25,7 @@ from cqctl.learning.carry import carry_over
 from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.memory import make_memory
+from cqctl.learning.policy.path_model import STRIDE
 from cqctl.learning.problem import Problem
 from cqctl.learning.regulation import GRID, Regulation, has_law
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
@@ -113,7 +114,7 @@ class Job:
         if aim(old.conditions.problem) != aim(problem) or not scope.may_be_linear(
             problem, method_of(self.config)
         ):
-            memory["linear"]["reach"] = 0.0  # it was for another goal
+            memory["linear"]["reach"] = memory[STRIDE][0] = 0  # they were for another goal
         grid = make_grid(problem.axes, sizing.nodes(problem, method_of(self.config)))
         dynamics = Modelled(problem, grid, memory)
         return dynamics, dynamics.visited

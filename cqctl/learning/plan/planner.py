@@ -15,11 +15,12 @@ from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.model.model import Model
 from cqctl.learning.plan.reach import LinearDesigner
 from cqctl.learning.plan.stage import TINY, Plan, Stage
+from cqctl.learning.policy.path_model import STRIDE
 from cqctl.learning.problem import Method, Problem
 from cqctl.learning.slices import Work, charge, rest
 
 MOST_ROUNDS = 10  # on a coarse grid
-PATH_STEP = 0.12  # of a range: what a trajectory's step covers at the plant's usual speed
+PATH_STEP, FAST = 0.15, 0.98  # of a range: what a trajectory's step covers, at this quantile of the speeds
 
 
 class Planner:
@@ -27,7 +28,7 @@ class Planner:
         self, problem: Problem, memory: Arrays, live: Plan, parameters: Floats, is_wanted: Callable[[], bool]
     ) -> None:
         """While it is not wanted, it only takes samples."""
-        self._is_wanted, self._problem, self._plans = is_wanted, problem, memory["plans"][0]
+        self._is_wanted, self._problem, self._stride = is_wanted, problem, memory[STRIDE]
         self.model = model = Model(problem, live.grid, memory)
         self._ingest, self._queue, self._parameters = model.ingest, model.ingest.queue, parameters
         # A coarse plan must not replace the one that a checkpoint holds.
@@ -80,20 +81,20 @@ class Planner:
         """The linear law is quick, so it comes first. Given time, it is compared with the new Q too."""
         yield from self._design()
         yield from stage.plan(has_new_parameters, self._interrupted)
-        self._plans["path_stride"] = self._path_stride()
+        self._stride[0] = self._path_stride()
         yield charge(100_000)
         if not self._interrupted():
             yield from self._design()
 
     def _path_stride(self) -> int:
-        """A trajectory knows only the ends that the config has expressions for."""
+        """A trajectory knows only the ends that have expressions, and tries no action that it doubts."""
         problem, samples = self._problem, self.model.dataset.samples
         has_other_ends = (samples["success"] == 1).any() or (samples["failure"] == 1).any()
-        if has_other_ends or not scope.may_plan_paths(problem, Method()):
+        if has_other_ends or self.model.is_inert or not scope.may_plan_paths(problem, Method()):
             return 0
         speeds = (abs(samples["displacement"]) / np.ptp(problem.ranges, axis=1)).max(axis=1)
-        usual = speeds @ speeds / (speeds.sum() + TINY)  # by distance, so that time at rest does not count
-        return round(min(max(PATH_STEP / (usual + TINY), 1), sizing.stride(problem)))
+        fast = np.partition(speeds, rank := int(FAST * len(speeds)))[rank]
+        return round(min(max(PATH_STEP / (fast + TINY), 1), sizing.stride(problem)))
 
     def _take_or_rest(self) -> Work:
         yield from rest(

@@ -35,7 +35,6 @@ PLANS = np.dtype(
         ("count", "i8"),  # published
         ("is_steering", "i8"),  # the planner keeps Q up to date
         ("is_exploring", "i8"),  # so mode learn keeps to the explorer's Q, and follows no trajectory
-        ("path_stride", "i8"),  # decisions in a step of a trajectory; 0 if none is to be planned
     ]
 )
 

@@ -1,5 +1,7 @@
 """The policy that has no memory: the linear law within its reach, and elsewhere Q's greedy action."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +11,7 @@ from cqctl.learning.grid.basis import Basis
 from cqctl.learning.grid.mesh import Mesh, find
 from cqctl.learning.grid.regular import blend
 from cqctl.learning.policy import linear
+from cqctl.learning.policy.path_model import PATH_ARRAYS, STRIDE
 from cqctl.learning.problem import Problem
 from cqctl.learning.slices import bound
 
@@ -58,7 +61,7 @@ def _near_goal(laws: Boxed, grids: Boxed, states: Floats, actions: Floats, value
 
 
 class Policy:
-    """From states to action values. It reads `arrays` in place: "q", "linear", and a refined grid's."""
+    """From states to action values. It reads `arrays` in place: "q", and any of the others."""
 
     def __init__(self, problem: Problem, arrays: Arrays) -> None:
         self.problem, self.arrays, self.q, self._choices = problem, arrays, arrays["q"], problem.choices
@@ -75,6 +78,11 @@ class Policy:
         self._value = np.zeros(1)
         fixed = (self.linear, self.basis.grid, self.state[None], self._action, self._value)
         self._near_goal = bound(_near_goal, fixed)
+
+    @property
+    def has_paths(self) -> bool:
+        """Whether a controller would follow trajectories, which need a memory, in place of Q."""
+        return STRIDE in self.arrays and self.arrays[STRIDE][0] > 0 and self._reach[0] < math.inf
 
     def act_once(self) -> tuple[float, ...]:
         """At `state`."""
@@ -122,3 +130,5 @@ class Policy:
     def adopt(self, other: "Policy") -> None:
         """Act from now on as another policy on the same grid does."""
         self.q[...], self.linear[:] = other.q, other.linear
+        for name in (*PATH_ARRAYS, "value_range"):
+            self.arrays[name][:] = other.arrays[name]

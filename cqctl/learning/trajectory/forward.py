@@ -14,8 +14,7 @@ from cqctl.learning.problem import End
 from cqctl.learning.trajectory.path import TRIAL, WIDTH, step_at, track
 from cqctl.learning.value_range import end_value, within
 
-MARGIN = 0.05  # of a range: the model has few samples near its end, and a hard stop may be there
-DEAR = 0.1  # of a range: so far into that margin and beyond costs as much as the dearest state
+DEAR = 0.02  # of a range: so far outside it, where the model is a guess, costs as much as the dearest state
 
 ROLL = np.dtype(
     [
@@ -35,7 +34,7 @@ def stage_cost(scene: Scene, at: Floats, now: float) -> float:
     grid, span = scene.grids[0], scene.spans[0]
     rate = within(span, cost_at(scene.dynamics, scene.objective, grid, at))
     for axis in range(grid.dims):
-        beyond = abs((at[axis] - grid.low[axis]) / grid.span[axis] - 0.5) - 0.5 + MARGIN
+        beyond = abs((at[axis] - grid.low[axis]) / grid.span[axis] - 0.5) - 0.5
         if beyond > 0 and not is_periodic(grid, axis):
             rate += (span.high - span.low) * (beyond / DEAR) ** 2
     # A cheapest path would graze a limit. V is above any cost of going on wherever Q could not turn back.

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from cqctl.learning.arrays import Arrays, Boxed, Floats
+from cqctl.learning.arrays import Floats, Integers
 from cqctl.learning.model.dynamics import Dynamics
 from cqctl.learning.objective import Objective
 from cqctl.learning.plan.scene import Scene
-from cqctl.learning.problem import End, Problem
+from cqctl.learning.policy.greedy import Policy
+from cqctl.learning.policy.path_model import STRIDE
+from cqctl.learning.problem import End
 from cqctl.learning.slices import Job, Work, Working, bound, charge
 from cqctl.learning.trajectory.backward import RICCATI, sweep_back
 from cqctl.learning.trajectory.forward import ROLL, roll_out
@@ -29,18 +31,16 @@ COPY_NS = 5000
 
 
 class Optimiser:
-    """It reads the state and the parameters from the caller's arrays, and the model from `memory`."""
+    """It reads the policy, the state, the parameters and whether mode learn still explores, all in place."""
 
-    def __init__(
-        self, problem: Problem, memory: Arrays, grid: Boxed, q: Floats, state: Floats, parameters: Floats
-    ) -> None:
+    def __init__(self, policy: Policy, state: Floats, parameters: Floats, is_exploring: Integers) -> None:
+        problem, arrays, grid, actions = policy.problem, policy.arrays, policy.basis.grid, policy.actions
         self._problem, self._state, self._parameters = problem, state, parameters
-        dynamics, objective, actions = Dynamics.of(problem, memory), Objective.of(problem), problem.choices
-        scene = Scene(
-            dynamics, objective, grid, q, np.array(actions), memory["linear"], memory["value_range"]
-        )
-        self._stride: Any = memory["plans"]["path_stride"].data
-        self._is_exploring: Any = memory["plans"]["is_exploring"].data
+        dynamics, objective = Dynamics.of(problem, arrays), Objective.of(problem)
+        q = policy.q.reshape(-1, len(actions))
+        scene = Scene(dynamics, objective, grid, q, actions, policy.linear, arrays["value_range"])
+        self._stride: Any = arrays[STRIDE].data
+        self._is_exploring: Any = is_exploring.data
         self._paths = paths = np.zeros(3, PATH)
         rolls, works = np.zeros(1, ROLL), np.zeros(1, RICCATI)
         self._roll, self._riccati, self._trial = rolls[0], works[0], paths[TRIAL]

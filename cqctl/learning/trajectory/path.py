@@ -12,7 +12,7 @@ from cqctl.learning.sizing import MAX_DIMS
 MOST_STEPS = 100
 WIDTH = MAX_DIMS + MAX_ACTIONS
 NEAR = 0.1  # of a state's range: this far from the plan, its feedback no longer holds
-CORE = 0.1  # of the linear law's reach. Farther out it beats Q, but it saturates and would spoil a path.
+CORE = 0.05  # of each range, about the goal. Farther out the law may beat Q, but would spoil a path.
 
 LIVE, BEST, TRIAL = range(3)  # the paths: the one that the tick follows, and two in the making
 AT_GOAL, ASTRAY, ON_PATH = range(3)  # where the state is
@@ -63,7 +63,10 @@ def track(
 def steer(paths: Boxed, laws: Boxed, grids: Boxed, state: Floats, out: Floats, tick: float) -> int:
     """Where the state is. On the path, `out` has the action."""
     path, law, grid = paths[LIVE], laws[0], grids[0]
-    if linear.quadratic_value(law, grid, state) < CORE * law.reach:
+    farthest = 0.0
+    for axis in range(grid.dims):
+        farthest = max(farthest, abs(difference(grid, axis, state[axis], law.goal[axis])) / grid.span[axis])
+    if law.reach == np.inf or (farthest < CORE and linear.acts(law, grid, state, out)):
         return AT_GOAL
     is_near = step_at(path, tick) >= 0 and track(path, law, grid, tick, state, 0.0, out) < NEAR
     return ON_PATH if is_near else ASTRAY
