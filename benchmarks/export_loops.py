@@ -1,6 +1,9 @@
 """The C export on the everyday loops: its IAE over the daemon's controller's, its size and its speed.
 
 python -m benchmarks.export_loops [ROW ...] [--seeds N]
+
+Each loop is learnt from nothing, and its frozen test is run under the header and under the controller. Sizes
+and times are of the first seed: -Os without libm for the sizes, and -O2 for the times.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""The Python calls, beside Stable-Baselines3's `predict` if that is installed."""
+"""The Python calls, beside Stable-Baselines3's `predict` if that is installed.
+
+Each time is the least of several runs, at random states. `predict` is DQN's default network on one thread.
+"""
 
 import importlib.util
 import tempfile

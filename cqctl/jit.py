@@ -1,4 +1,10 @@
-"""Numba compilation, with a disk cache that is never stale and never in the way."""
+"""Numba compilation, with a disk cache that is never stale and never in the way.
+
+This extends Numba's private cache classes, so Numba is pinned to one minor version. The public `cache=True`
+would need no pin, but it imports all that compiling needs before it loads a kernel. With Numba 0.68.1 that
+took the pendulum's first tick from 0.45 to 0.62 s, and the supervisor from 149 to 197 MB (medians of nine
+starts, with `numba.config.CACHE_DIR` set to a folder named by the sources' hash).
+"""
 
 import contextlib
 import ctypes

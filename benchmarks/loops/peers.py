@@ -3,6 +3,11 @@
 python -m benchmarks.loops.peers {optimised-PID,do-mpc} [ROW ...]
 
 Each is tuned for the least IAE on the test of seed 0, within the travel that cqctl is allowed.
+
+That is AMIGO's travel in the batch, and 1.5 times the conventional travel elsewhere. It is scored on that
+same test. On linear plants the PID's peak sensitivity is at most 2. do-mpc looks 40 to 150 ticks beyond the
+dead time, with no demand for robustness, and its time a step is that of `make_step` with IPOPT. Neither runs
+the relay, and on `delay` their actions are continuous.
 """
 
 import argparse

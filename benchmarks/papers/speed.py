@@ -1,4 +1,9 @@
-"""What `solve` and the online methods cost."""
+"""What `solve` and the online methods cost.
+
+QuantEcon's `DiscreteDP` gets the same sparse problem and tolerance, 1e-6, with the best of value iteration,
+policy iteration and nine depths of modified policy iteration. Times are the least CPU time of several,
+without building the problem.
+"""
 
 import time
 import timeit

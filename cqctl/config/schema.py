@@ -266,7 +266,7 @@ class Objective(Table):
     cost: Expression | None = None
     """The cost rate. Default: the plant's field `cost`."""
     cost_form: Literal["rate", "interval", "cumulative"] = "rate"
-    """What that field holds: the rate, the cost of the last tick, or a running total."""
+    """What that field holds: the rate, the cost of the last tick, or an undiscounted total."""
 
     @model_validator(mode="after")
     def _form_is_of_the_field(self) -> Self:

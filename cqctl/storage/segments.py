@@ -1,4 +1,7 @@
-"""One file of a recording: a line of JSON, then checksummed blocks of fixed-size records."""
+"""One file of a recording: a line of JSON, then checksummed blocks of fixed-size records.
+
+The line has `format` and the NumPy `dtype`. A block is MARK, CHECKSUM, PLACE and the records, little-endian.
+"""
 
 import json
 import struct

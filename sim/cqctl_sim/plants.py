@@ -12,7 +12,13 @@ HANGING = (math.pi - 0.1, math.pi + 0.1)  # angles are in radians from upright
 
 
 class Oscillator(Plant):
-    """Pareigis's linear oscillator in the unit square, whose amplitude is to follow an L."""
+    """Pareigis's linear oscillator in the unit square, whose amplitude is to follow an L.
+
+    The paper leaves out the L's corners (`dynamics.L_CORNERS`), the actions and the starts of its score. The
+    preset has five values in ±3, the least bound that can follow this L. Its boundary equations (39) and (40)
+    lack the shift by v, so we project the right side of (38). Its implicit midpoint rule is taken in steps of
+    at most 10 ms, not of h, so that the plant does not depend on h.
+    """
 
     name = "oscillator"
     starts = {"y1": (0.0, 1.0), "y2": (0.0, 1.0)}
@@ -66,7 +72,11 @@ class CartPole(Plant):
 
 
 class Car(Plant):
-    """The car on the hill of Ernst, Geurts and Wehenkel, which must back up before it can climb."""
+    """The car on the hill of Ernst, Geurts and Wehenkel, which must back up before it can climb.
+
+    Szepesvári and Smart's slides name the task without a model. The random starts, the wall and the friction
+    are ours. The preset charges for time, in place of a reward of ±1 at the end; the score is that reward.
+    """
 
     name = "car"
     starts = {"position": (-1.0, 1.0), "speed": (-3.0, 3.0)}

@@ -1,4 +1,9 @@
-"""What tells a log's time: a column, a terminal's stamps, a stated interval, or nothing."""
+"""What tells a log's time: a column, a terminal's stamps, a stated interval, or nothing.
+
+The first of these that the file has is used: the column that the user names, or one with a usual title; a
+rising column whose title or unit speaks of time; times of day, or a terminal's stamps; a stated interval or
+rate; another column that rises evenly, by other than 1. That last must have the rows h apart.
+"""
 
 import contextlib
 import itertools
