@@ -4,8 +4,7 @@ python -m benchmarks.lateness [idle] [loaded] [unprivileged]
 
 Run it as root, with cyclictest (Debian: rt-tests) and rtgym installed.
 
-Each run is 8 s. The peers follow it, with nothing to do, at the same priority and on the same CPU. The
-simulator's step is no part of the response, since the plant moves after it has the action.
+The simulator's step is no part of the response, since the plant moves after it has the action.
 """
 
 import contextlib

@@ -1,9 +1,7 @@
 """Learning curves of Stable-Baselines3 and MushroomRL on the shared tasks, written to results/peers/.
 
 python -m benchmarks.peers [NAME ...] [--seeds N], with benchmarks/requirements.txt installed.
-
-Each trains in Gymnasium itself on one thread, and stops at its budget or when a second score has reached the
-threshold. Time spent scoring is not counted. Each file states the version, settings and budget.
+Each trains in Gymnasium itself. Time spent scoring is not counted.
 """
 
 import argparse

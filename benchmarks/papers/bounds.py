@@ -1,7 +1,4 @@
-"""Lemma 4.2 and Theorem 5.
-
-The bounds take the best and the worst of 3^d points in each vertex's box, so they are a little too narrow.
-"""
+"""Lemma 4.2 and Theorem 5."""
 
 import numpy as np
 

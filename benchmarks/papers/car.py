@@ -1,9 +1,7 @@
 """iFAPP-Q on the car on the hill.
 
-The noise is 3.2 N in each step, beside a force of 4 N. The reference is `solve` on 129² nodes with 64
-successors. Against the rivals there are four ways to explore: random actions, 80% one way, actions that last
-0.7 s on average, and the best policy with 15% of its actions turned round. Each method gets the best of three
-grids or bandwidths.
+Against the rivals there are four ways to explore: random actions, 80% one way, actions that last 0.7 s on
+average, and the best policy with 15% of its actions turned round.
 """
 
 import itertools

@@ -1,8 +1,4 @@
-"""Orders of convergence on known answers, beside Theorems 2 to 4.
-
-The plants are a spiral whose costs make V_h a chosen function, smooth or with a kink, and x' = u with g =
-|x|. The order is the slope of the greatest error, on logarithmic axes.
-"""
+"""Orders of convergence on known answers, beside Theorems 2 to 4."""
 
 import math
 
