@@ -1,12 +1,4 @@
-"""Reading what was recorded. Each run has a folder of its own.
-
-  run.json      The config, parameters, profiles' clocks, mode and latched fault at the start.
-  start.npz     The checkpoint that it began from, if any.
-  events.jsonl  Commands, changes of the mode and the learning state, reported bad samples and the end.
-  NUMBER.ticks  The ticks, in the segments of `segments.py`.
-
-This is format 1. Damage costs only the block, the event's line or, in run.json, the run that it is in.
-"""
+"""Reading what was recorded. Each run has a folder of its own, whose files docs/storage.md describes."""
 
 import contextlib
 import functools

@@ -1,7 +1,4 @@
-"""One file of a recording: a line of JSON, then checksummed blocks of fixed-size records.
-
-The line has `format` and the NumPy `dtype`. A block is MARK, CHECKSUM, PLACE and the records, little-endian.
-"""
+"""One file of a recording: a line of JSON, then checksummed blocks of fixed-size records."""
 
 import json
 import struct
