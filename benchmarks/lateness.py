@@ -3,6 +3,8 @@
 python -m benchmarks.lateness [idle] [loaded] [unprivileged]
 
 Run it as root, with cyclictest (Debian: rt-tests) and rtgym installed.
+
+The simulator's step is no part of the response, since the plant moves after it has the action.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""iFAPP-Q on the car on the hill."""
+"""iFAPP-Q on the car on the hill.
+
+Against the rivals there are four ways to explore: random actions, 80% one way, actions that last 0.7 s on
+average, and the best policy with 15% of its actions turned round.
+"""
 
 import itertools
 

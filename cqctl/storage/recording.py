@@ -1,4 +1,4 @@
-"""Reading what was recorded. Each run has a folder of its own."""
+"""Reading what was recorded. Each run has a folder of its own, whose files docs/storage.md describes."""
 
 import contextlib
 import functools
