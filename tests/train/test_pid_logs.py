@@ -40,6 +40,15 @@ def test_steps_of_the_setpoint_give_a_law_whatever_the_action_is_now(tmp_path):
     assert Workbench(tmp_path, flow(action=LISTED))("eval", "--trials", 1)["acting"] == "look_ahead"
 
 
+def test_a_sensors_error_code_does_not_spoil_the_log(tmp_path):
+    bench, log = Workbench(tmp_path, flow()), pi_log([30, 45, 22])
+    log["flow"][200:209] = log["flow"][500] = log["flow"][700] = -127
+    report = bench("train", write_log(tmp_path / "log.csv", log))
+    assert report["dropped"] == {"invalid": 11}
+    assert "line 202: flow leaps" in report["first_dropped"]["invalid"]
+    assert error_after_a_step(bench) < 1
+
+
 def test_small_moves_are_enough_where_the_response_shows(tmp_path):
     log = {name: column[300:] for name, column in pi_log([40, 40, 40, 43, 39]).items()}
     bench = Workbench(tmp_path, flow())

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,7 @@ from cqctl.analysis.train.rows import HALTED, Log, RowCounts
 from cqctl.control.controller import Controller, NoOutputs
 from cqctl.control.modes import Mode, ModeState
 from cqctl.control.transitions import DelayLine
+from cqctl.driver import BadSample, Drop, Sample
 from cqctl.errors import CqctlError
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Floats
@@ -24,6 +26,24 @@ BATCH = RING // 4  # ticks, whose samples the learner's ring has room for
 class _Observer(Controller):
     stretch = 0  # a new number wherever the state may not follow from the last
     _numbers = itertools.count(1)
+    _was_inside, _code = False, math.nan
+
+    def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
+        super().act(index, sample, late)
+        if self.signals.outside and not self.bad and (complaint := self._error_code()):
+            self.bad, self._usable = BadSample(Drop.INVALID, complaint), False
+            self.signals.restart(counters=False)
+        self._was_inside = not self.signals.outside
+
+    def _error_code(self) -> str | None:
+        """Such as -127. On a rig it ends in a fault, which takes back what it has taught."""
+        for (name, state), value in zip(self._config.state.items(), self.signals.state, strict=True):
+            low, high = state.range
+            is_far = not state.periodic and max(low - value, value - high) > high - low
+            if is_far and (self._was_inside or value == self._code):
+                self._code = value
+                return f"{name} leaps to {value:g}, far outside state.{name}.range"
+        return None
 
     def break_off(self, is_safe: bool = False) -> None:
         super().break_off(is_safe)
