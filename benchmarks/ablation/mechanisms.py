@@ -75,5 +75,6 @@ MECHANISMS = {
     "margin-to-limits": never(TRANSITIONS, "plain - hope >"),
     "random-jumps": constant("policy/jumps.py", "PLANNED_JUMPS", (1e-9, 0.04, 2.0)),
     "rash-jumps": never("tick.py", "jumps.left > 0 and own.plans"),
+    "trajectories": Edit("plan/planner.py", "if has_other_ends or", "if True or", LINEAR),
     "linear-law": Edit("plan/planner.py", "has_law = scope.", "has_law = False and scope.", LINEAR),
 }
