@@ -49,15 +49,15 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--factor", type=int, default=1, help="on each plant's number of seeds")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="JSON with every seed's share")
+    parser.add_argument("--out", type=Path, help="JSON with every seed's share. What it has is not run again.")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MECHANISMS):
         parser.error(f"there is no mechanism {', '.join(unknown)}")
-    names, results = list(dict.fromkeys(["nothing", *(arguments.names or MECHANISMS)])), {}
+    names = list(dict.fromkeys(["nothing", *(arguments.names or MECHANISMS)]))
+    results = json.loads(arguments.out.read_text()) if arguments.out and arguments.out.exists() else {}
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        for name, shares in zip(
-            names, pool.map(lambda it: measure(MECHANISMS[it], arguments), names), strict=True
-        ):
+        measured = pool.map(lambda it: results.get(it) or measure(MECHANISMS[it], arguments), names)
+        for name, shares in zip(names, measured, strict=True):
             results[name] = shares
             print(summary(name, shares, results["nothing"]), flush=True)
             if arguments.out:

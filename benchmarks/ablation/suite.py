@@ -15,6 +15,7 @@ from benchmarks.hard.rows import ROWS
 from benchmarks.hard.runs import Run
 from benchmarks.learning.rig import Rig
 from benchmarks.learning.studies import STUDIES
+from cqctl.errors import CqctlError
 
 TESTS, FIRST = 16, 30  # spaced evenly in the logarithm of the steps, from a thirtieth of them
 HARD_TESTS = 4  # these take longer than the learning
@@ -50,7 +51,10 @@ def learning(name, budget, seed):
     if study.change:
         study.change(rig)
     for steps in rig.ticks + np.geomspace(budget / FIRST, budget, TESTS).round().astype(int):
-        rig.run(steps)
+        try:
+            rig.run(steps)
+        except CqctlError:  # after a fault, the remaining tests are missed
+            return
         yield study.score(rig.policy) >= goal
 
 
@@ -65,8 +69,9 @@ def hard(name, budget, seed):
 
 def shares(plant, first_seed, factor):
     name = plant.removeprefix("hard-")
-    run, (budget, seeds) = (learning, LEARNING[name]) if name == plant else (hard, HARD[name])
-    return [float(np.mean([*run(name, budget, first_seed + index)])) for index in range(factor * seeds)]
+    run, tests, sizes = (learning, TESTS, LEARNING) if name == plant else (hard, HARD_TESTS, HARD)
+    budget, seeds = sizes[name]
+    return [float(sum(run(name, budget, first_seed + index)) / tests) for index in range(factor * seeds)]
 
 
 if __name__ == "__main__":
