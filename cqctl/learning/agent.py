@@ -230,7 +230,7 @@ class Agent:
                     )  # only trying shows that cost
                 self._changed_at = updates
                 if self.planner:
-                    self.planner.has_new_parameters = True
+                    self.planner.start_anew()
                 if self._averages:
                     ifapp.stamp(self._averages, self.problem, self._parameters)
 
@@ -249,7 +249,8 @@ class Agent:
             first = self.queue.written - math.ceil(seconds / (self.problem.h * self.problem.hold * stride))
             is_pending = record["retracted_from"] < record["retracted_to"]
             record["retracted_from"] = min(record["retracted_from"], first) if is_pending else first
-            record["retracted_to"], self.planner.has_new_parameters = self.queue.written, True
+            record["retracted_to"] = self.queue.written
+            self.planner.start_anew()
 
     def pause(self) -> None:
         """Ticks may go on, but until the next `plan`, another process can take `stored(as_paused=True)`."""

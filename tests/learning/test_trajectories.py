@@ -114,6 +114,19 @@ def test_it_keeps_within_a_limit_that_the_cheapest_path_would_cross(bench, tmp_p
     assert abs(swing(cqctl.load(trained(tmp_path, tables).state).step)[1]).max() < limit
 
 
+def test_after_a_new_setpoint_it_waits_for_the_new_plan(tmp_path):
+    tables = coarse(parameters={"aim": 0}, objective={"cost": "(angle - aim)**2 + 0.1*speed**2"})
+    tables["state"]["speed"]["nodes"] = tables["state"]["angle"]["nodes"] = 24
+    learner = cqctl.Learner(tables, trained(tmp_path, tables).state)
+    assert "path_stride" in learner.stored()
+    learner.set_parameters({"aim": 0.2})
+    assert "path_stride" not in learner.stored()
+    while learner.plan():
+        pass
+    assert "path_stride" in learner.stored()
+    assert swing(learner.policy().step)[0, -1] % math.tau == pytest.approx(0.2, abs=0.02)
+
+
 def test_a_model_in_which_the_action_does_nothing_has_no_trajectory():
     learner, rng = cqctl.Learner(coarse()), np.random.default_rng(0)
     for state in rng.uniform([-3, -5], [3, 5], (200, 2)):

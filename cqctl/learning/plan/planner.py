@@ -46,6 +46,10 @@ class Planner:
         self.has_new_parameters = True  # since the last plan began
         self.work = self._run()
 
+    def start_anew(self) -> None:
+        """The plan no longer holds. Trajectories wait for the next, or they would leave it no time."""
+        self.has_new_parameters, self._stride[0] = True, 0
+
     def _run(self) -> Work:
         """Yields 0 while there is nothing to do."""
         yield from self.model.dataset.embed()
@@ -81,7 +85,7 @@ class Planner:
         """The linear law is quick, so it comes first. Given time, it is compared with the new Q too."""
         yield from self._design()
         yield from stage.plan(has_new_parameters, self._interrupted)
-        self._stride[0] = self._path_stride()
+        self._stride[0] = 0 if self.has_new_parameters else self._path_stride()
         yield charge(100_000)
         if not self._interrupted():
             yield from self._design()
