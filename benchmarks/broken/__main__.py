@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     delay: float  # from the event to the fault, in the plant's lags
     error: float  # of that test, over that of the same before; or where the event stays, over good control
     is_met: bool
+    strayed: float  # the true value's greatest error since the event, where that is asked
 
 
 def measure(runner, rig, events, modes, seed):
@@ -59,7 +60,11 @@ def measure(runner, rig, events, modes, seed):
                 error = np.nan if broken.fault else misses[-len(misses) // 4 :].mean() / rig.good
             is_met = event.wants != ("control" if broken.fault else "fault") and not delay < 0
             is_met &= not error > (1 if event.stays else AFTER_ARM)
-            yield (name, mode), Outcome(broken, after, delay, error, is_met)
+            strayed = np.nan
+            if event.wants == "fault if astray":
+                strayed = misses[round(rig.calm / h) :].max(initial=0.0)
+                is_met &= bool(broken.fault) or misses[-len(misses) // 4 :].mean() < rig.good
+            yield (name, mode), Outcome(broken, after, delay, error, is_met, strayed)
 
 
 def line(outcomes):
@@ -70,6 +75,8 @@ def line(outcomes):
         parts.append(f"after {np.median(delays):.2f} ({max(delays):.2f}) lags")
     if errors := [it.error for it in outcomes if not np.isnan(it.error)]:
         parts.append(f"error {np.median(errors):.2f} ({max(errors):.2f})")
+    if strays := [it.strayed for it in outcomes if not np.isnan(it.strayed)]:
+        parts.append(f"strayed by {np.median(strays):.3g} ({max(strays):.3g})")
     return ", ".join(parts) + (f": {faults[0].run.fault[:48]}" if faults else "")
 
 

@@ -20,6 +20,7 @@ class Breakage(Setup):
     settles: float = 0.0  # s: the time constant with which they get there
     hum: float = 0.0  # the deviation of further noise on them
     sticks: list[str] = []  # noqa: RUF012  fields that keep their last value, likewise
+    freezes: list[str] = []  # noqa: RUF012  fields that repeat their last reading, with no noise
     shifts: dict[str, float] = {}  # noqa: RUF012
     drives: dict[str, float] = {}  # noqa: RUF012  the share of each action that arrives
 
@@ -29,7 +30,7 @@ class Breakable(SimDriver):
 
     def __init__(self, settings, rig):
         super(SimDriver, self).__init__(settings, rig)
-        self._ticks, self._last = -1, {}
+        self._ticks, self._last, self._last_sample = -1, {}, {}
         self._random = random.Random(rig.seed)
 
     @property
@@ -50,6 +51,8 @@ class Breakable(SimDriver):
                 sample[name] += self._last[name] - truth[name]
             for name, shift in settings.shifts.items():
                 sample[name] += shift
+            sample |= {name: self._last_sample.get(name, sample[name]) for name in settings.freezes}
+        self._last_sample = sample
         return sample | {"truth": truth[settings.truth]}
 
     def write(self, action):

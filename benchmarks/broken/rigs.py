@@ -11,13 +11,15 @@ from tests.support.tables import merged
 from tests.support.workbench import preset
 
 HOUR = 3600  # s
+AGES = 2000  # lags, for which a stuck sensor may do no harm
 BREAKABLE = "benchmarks.broken.drivers:Breakable"
 
 
 class Event(NamedTuple):
     changes: dict  # of the config
     seconds: float  # for which the run goes on once it has begun
-    wants: str  # "fault"; "control", so that a fault is a false alarm; or "either"
+    # "fault"; "control", so that a fault is a false alarm; "either"; or "fault if astray" at the run's end
+    wants: str
     stays: bool = False  # the rig is not mended afterwards
     is_first: bool = False  # it comes in a first run, with nothing learnt
 
@@ -62,6 +64,7 @@ def _loop(tables, lag, setpoints, load, *, rest=None, outage=None, sensor=None, 
         "loose sensor": _broken(long, **loose, **moves),
         "loose from the start": _broken(long, **loose, begins=0)._replace(is_first=True),
         "loose early": _broken(long, **loose, **moves, begins=early)._replace(is_first=True),
+        "frozen at the setpoint": _broken(AGES * lag, "fault if astray", freezes=[sensor or state]),
         "open sensor": _broken(long, reads={sensor or state: -9.9e37}),
         "supply off": _broken(outage + long, drives={action: 0}, lasts=outage, **moves),
         "supply off briefly": _broken(long, "either", drives={action: 0}, lasts=lag / 2, **moves),
@@ -73,6 +76,7 @@ def _loop(tables, lag, setpoints, load, *, rest=None, outage=None, sensor=None, 
         "stronger": _broken(long, "control", True, drives={action: 1.3}),
     }
     if not sensor:
+        events["stuck at the setpoint"] = _broken(AGES * lag, "fault if astray", sticks=[state])
         events["loose slowly"] = _broken(long, **loose, settles=lag / 10)
         events["loose and noisy"] = _broken(long, **loose, hum=0.05 * width)
         events["reads the other end"] = _broken(long, reads={state: high if rest < goal else low})

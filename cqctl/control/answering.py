@@ -43,6 +43,11 @@ def patience_and_latency(config: Config) -> tuple[float, float]:
     return max(1 / (config.objective.rho * loop.h), FEWEST_DECISIONS * loop.hold), latency / loop.h
 
 
+def may_creep(config: Config) -> bool:
+    """Listed values allow no gentle hurry, and one action of several may drift because it hardly matters."""
+    return [actuator.values for actuator in config.action.values()] == [None]
+
+
 def sides(actuator: Actuator) -> Iterator[tuple[float, tuple[float, float]]]:
     """Below the safe value and above: the reach of an effort, and the two values of a trial after it."""
     safe, listed = actuator.safe, actuator.values or actuator.span
@@ -79,6 +84,7 @@ class Efforts:
         self._is_suspect: Any = watches["is_suspect"].data
         self.follow = bound(efforts.follow, (*self.arrays, state, actions), 1.0)
         self.is_backstop: Any = watches["is_backstop"].data
+        self.may_creep: Any = watches["may_creep"].data
         self._rest: Any = watches["rest"].data
         self._longest_rest = float(watch["patience"] + watch["latency"])
         self.forget()
@@ -88,7 +94,7 @@ class Efforts:
         return bool(self._is_suspect[0])
 
     def forget(self) -> None:
-        self._watch["samples"] = self._watch["rest"] = self._watch["is_suspect"] = 0
+        self.arrays[0][["samples", "rest", "is_suspect", "windows", "summed", "total"]] = 0
         self._efforts["side"], self._efforts["vain"], self._efforts["is_known"] = -1, 0.0, False
         self.cut()
 

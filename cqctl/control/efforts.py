@@ -4,6 +4,10 @@ An action has long been at an end, and the states are at rest: that is a dead ri
 reach. So the action goes the other way for a while, and only a dead rig stays at rest. Where the action has
 little hold, a state turns round but gets nowhere in that time, so the trial goes on while it gains.
 
+A sensor that sticks near the setpoint makes the action creep, and so does a load that drifts. So an action
+that has crept under a calm reading is hurried to an end, gently at first, until the reading stirs. If it
+cannot reverse it lets go first, which is the harmless way, and is all that a sound rig needs as a rule.
+
 A plant that moves by itself, such as a pendulum, never rests. There the sketch of Q's samples tells: at both
 ends of an action, the state moves as it would under the safe value.
 """
@@ -22,6 +26,11 @@ STILL, NEAR = 0.02, 0.1  # of a state's range: a rest, and a place that was trie
 JITTER = 6.0  # standard deviations of the noise, within which a state is at rest too
 UNLIKE = 10.0  # the ratio of two steps beyond which one is a leap, and says nothing of the noise
 FINEST = 1e-9  # of a state's range: less is rounding
+CREEP = 0.05  # of the action's range
+STIR = 4.0  # times the farthest that a calm state has strayed: a motion that is no noise
+# In windows, each of the patience and the latency.
+NORM = 1  # of calm, in which the loop settles. The next one is the norm
+LETTING_GO = 2.0  # one for the way there, and one for the answer
 # Of the patience.
 SMOOTHING = 0.1  # the time constant that tells a motion from noise
 SLACK = 0.1  # by which an effort may fall behind that
@@ -65,6 +74,16 @@ WATCH = np.dtype(
         ("length", "f8"),  # of the trial,
         ("tried", "f8"),  # the part in which the action has been there,
         ("waited", "f8"),  # and the rest
+        ("may_creep", "i8"),
+        ("windows", "i8"),  # of calm that have passed
+        ("summed", "f8"),  # ticks of the next,
+        ("total", "f8"),  # and the action's sum over them
+        ("centre", "f8", MAX_DIMS),  # in the norm's window: the smoothed state at first,
+        ("stray", "f8", MAX_DIMS),  # how far it went from there,
+        ("usual", "f8"),  # and the mean action
+        ("has_crept", "i8"),  # from that, in the last window
+        ("is_hurrying", "i8"),  # the trial has not begun, and the action is on its way to an end,
+        ("origin", "f8"),  # from here
         ("is_suspect", "i8"),
         ("unattended", "f8"),  # for a caller that seldom looks: the rest that may pass before it does
         ("culprit", "i8"),  # of a verdict: the action,
@@ -178,6 +197,74 @@ def _is_effort(watch: Record, effort: Record, u: float, ticks: float) -> bool:
 
 
 @inlined
+def _has_stirred(watch: Record, has_moved: bool) -> bool:
+    """A finer test than that of a rest, so that a sound rig is hardly disturbed."""
+    for axis in range(watch.dims):
+        away = abs(_apart(watch, axis, watch.smoothed[axis], watch.centre[axis]))
+        if watch.windows < NORM:
+            watch.centre[axis], watch.stray[axis] = watch.smoothed[axis], FINEST * watch.span[axis]
+        elif watch.windows == NORM:
+            watch.stray[axis] = max(watch.stray[axis], away)
+        else:
+            has_moved |= away > STIR * watch.stray[axis]
+    if has_moved:
+        watch.windows, watch.summed, watch.total = 0, 0.0, 0.0
+    return has_moved
+
+
+@inlined
+def _has_crept(watch: Record, effort: Record, u: float, ticks: float) -> bool:
+    """For two windows, since a move in the last one may still be on its way."""
+    watch.summed, watch.total = watch.summed + ticks, watch.total + u * ticks
+    if watch.summed < watch.patience + watch.latency:
+        return False
+    watch.origin, had_crept = watch.total / watch.summed, watch.has_crept
+    watch.usual = watch.origin if watch.windows <= NORM else watch.usual
+    watch.has_crept = abs(watch.origin - watch.usual) > CREEP * (effort.back[0, 1] - effort.back[1, 1])
+    watch.windows, watch.summed, watch.total = watch.windows + 1, 0.0, 0.0
+    return bool(had_crept and watch.has_crept)
+
+
+@inlined
+def _begin_hurry(watch: Record, effort: Record) -> None:
+    """The way it was going, as through a dead zone, unless that end is no effort."""
+    side = int(watch.origin > watch.usual)
+    effort.side, effort.wanted = side if effort.reach[side] else 1 - side, watch.origin
+    watch.trying, watch.is_hurrying, watch.usual = 0, True, watch.origin
+    can_reverse = effort.reach[1 - effort.side] != 0
+    effort.ticks, watch.waited = 0.0, 0.0 if can_reverse else -LETTING_GO * (watch.patience + watch.latency)
+
+
+@inlined
+def _hurry(watch: Record, effort: Record, u: float, ticks: float, has_stirred: bool) -> bool:
+    """Returns whether the action has been at its end for long enough."""
+    window, end = watch.patience + watch.latency, effort.safe + effort.reach[effort.side]
+    effort.ticks += ticks * (watch.waited >= 0 and _side(effort, u) == effort.side)
+    watch.waited += ticks
+    share = watch.waited / window
+    if share < 0:
+        share, end = share + LETTING_GO, effort.back[effort.side, 1]
+    effort.wanted = watch.origin + (end - watch.origin) * min(share, 1.0) ** 2
+    if has_stirred or watch.waited > LONGEST_REST * window:
+        effort.side = watch.trying = -1
+    return bool(watch.trying >= 0 and 2 * effort.ticks >= window)
+
+
+@inlined
+def _begin_trial(watch: Record, efforts: Boxed, index: int, actions: Floats, least: float) -> None:
+    effort = efforts[index]
+    watch.trying, watch.length, watch.tried, watch.waited = index, least + watch.latency / 2, 0.0, 0.0
+    for other in range(len(efforts)):  # or the others would hide what this one does
+        efforts[other].wanted = actions[other]
+    effort.again = AGAIN * (effort.again if _is_tried(watch, effort, effort.side) else watch.patience)
+    effort.wanted, effort.is_known[effort.side] = effort.back[effort.side, 0], False
+    for axis in range(watch.dims):
+        effort.place[effort.side, axis] = watch.anchor[axis] = watch.smoothed[axis]
+        watch.heading[axis] = watch.residual[axis]
+    watch.turn, watch.turned_for, watch.is_hurrying = 0.0, 0.0, False
+
+
+@inlined
 def _try(watch: Record, effort: Record, u: float, ticks: float, has_moved: bool) -> bool:
     """Returns whether the trial has shown nothing. Only ticks in which it was applied count."""
     first, end = effort.back[effort.side, 0], effort.safe + effort.reach[effort.side]
@@ -259,6 +346,11 @@ def follow(watches: Boxed, efforts: Boxed, state: Floats, actions: Floats, ticks
     """After a good sample, from which `actions` are in force for so many ticks. Returns a verdict."""
     watch, verdict = watches[0], NONE
     has_moved, watch.is_suspect = _has_moved(watch, state, ticks), watch.trying >= 0
+    has_stirred = not watch.may_creep or _has_stirred(watch, has_moved)
+    if watch.trying >= 0 and watch.is_hurrying:
+        if _hurry(watch, efforts[0], actions[0], ticks, has_stirred):
+            _begin_trial(watch, efforts, 0, actions, watch.patience + watch.latency / 2)
+        return NONE
     if watch.trying >= 0:
         effort = efforts[watch.trying]
         if not _try(watch, effort, actions[watch.trying], ticks, has_moved):
@@ -288,13 +380,7 @@ def follow(watches: Boxed, efforts: Boxed, state: Floats, actions: Floats, ticks
         # A plant that has taken long to come to rest is slow, and may take as long to leave it.
         least = min(effort.ticks / 2, LONGEST_REST * watch.patience)
         if effort.ticks >= effort.due and watch.rest >= least and watch.trying < 0 and not watch.is_gathering:
-            watch.trying, watch.length, watch.tried, watch.waited = index, least + watch.latency / 2, 0.0, 0.0
-            for other in range(len(efforts)):  # or the others would hide what this one does
-                efforts[other].wanted = actions[other]
-            effort.again = AGAIN * (effort.again if is_tried else watch.patience)
-            effort.wanted, effort.is_known[effort.side] = effort.back[effort.side, 0], False
-            for axis in range(watch.dims):
-                effort.place[effort.side, axis] = watch.anchor[axis] = watch.smoothed[axis]
-                watch.heading[axis] = watch.residual[axis]
-            watch.turn = watch.turned_for = 0.0
+            _begin_trial(watch, efforts, index, actions, least)
+    if watch.may_creep and _has_crept(watch, efforts[0], actions[0], ticks) and efforts[0].side < 0:
+        _begin_hurry(watch, efforts[0])
     return verdict

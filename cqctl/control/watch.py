@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cqctl.config.schema import Config
-from cqctl.control.answering import Efforts, Trouble
+from cqctl.control.answering import Efforts, Trouble, may_creep
 from cqctl.control.outlook import Outlook
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Floats
@@ -26,6 +26,7 @@ class Watch:
         self._explores = config.learning.planning and config.exploration.jump_rate != 0
         self._plans: Any = agent.memory["plans"]["count"].data
         self._is_inert: Any = agent.memory["accuracy"]["is_inert"].data
+        self._may_creep = may_creep(config)
         self._studied = 0  # the plan
         self._work: Iterator[int] = iter(())
 
@@ -73,6 +74,7 @@ class Watch:
         self._until_look -= math.inf if must_look else ticks
         if self._until_look <= 0:
             self._until_look = self.look_every
+            self.efforts.may_creep[0] = self._may_creep and not is_of_q  # Q has no integral
             if is_of_q:
                 self._outlook.look(self._state, action)
             else:

@@ -222,3 +222,53 @@ def test_one_dead_sensor_of_two_is_a_fault_and_leaves_nothing_behind():
     loop.controller.arm()
     loop.run(300)
     assert [part.y for part in loop.plant.parts] == pytest.approx([45, 50], abs=0.5)
+
+
+@pytest.fixture(scope="module")
+def heater():
+    (loop := ClosedLoop(Lags())).tour([55, 35, 45])
+    return loop
+
+
+@pytest.mark.parametrize("mode", ["learn", "frozen", "baseline"])
+@pytest.mark.parametrize(("reading", "noise"), [(44.98, 0.05), (45.02, 0.05), (45.02, 0.0)])
+def test_a_sensor_that_sticks_at_the_setpoint_is_a_fault_before_the_action_is_far(
+    heater, mode, reading, noise
+):
+    loop = ClosedLoop(Lags(), HEATER, mode, heater, baseline=PID)
+    loop.run(600)
+    loop.plant.sense, loop.plant.noise = lambda y: reading, noise
+    ys, _ = loop.run(10_000)
+    assert loop.fault.startswith("u has had no effect on y")
+    assert abs(ys[:-600] - 45).max() < 6  # a tenth of the action's range, until the test of it begins
+
+
+@pytest.mark.parametrize("mode", ["frozen", "baseline"])
+@pytest.mark.parametrize("step", [1e-6, 0.32])
+def test_a_room_that_drifts_costs_a_few_small_dips(heater, mode, step):
+    loop = ClosedLoop(Lags(noise=0), HEATER, mode, heater, baseline=PID)
+    random = np.random.default_rng(0)
+    loop.plant.sense = lambda y: step * round((y + 0.05 * random.normal()) / step)
+    loop.run(600)
+    errors = []
+    for _ in range(200):
+        loop.plant.rest -= 0.05
+        errors.extend(loop.run(50)[0] - 45)
+    assert loop.fault is None
+    assert -2 < min(errors) < max(errors) < 1
+    assert np.abs(errors).mean() < 0.15
+
+
+def test_a_steady_loop_is_left_alone(heater):
+    loop = ClosedLoop(Lags(), HEATER, "frozen", heater)
+    loop.run(600)
+    assert abs(loop.run(5000)[0] - 45).max() < 0.1
+
+
+def test_an_integral_that_creeps_through_a_dead_zone_is_none():
+    loop = ClosedLoop(Lags(), HEATER, "baseline", baseline=PID | {"kp": 1, "ki": 0.002})
+    loop.plant.drive = lambda u: max(u - 40, 0)
+    ys, _ = loop.run(12_000, setpoint=26)
+    assert loop.fault is None
+    assert ys[-1] == pytest.approx(26, abs=0.5)
+    assert ys.max() < 28

@@ -42,9 +42,9 @@ def exported(request, tmp_path_factory):
     return bench, make, CompiledRig(folder / "policy.h")
 
 
-def actions(rig, plant, changes, begins):
+def actions(rig, plant, changes, begins, ticks=900):
     applied = []
-    for tick in range(900):
+    for tick in range(ticks):
         vars(plant).update(changes if tick == begins else {})
         applied.append(rig.tick(plant.sample())[0])
         plant.step(applied[-1])
@@ -73,3 +73,16 @@ def test_a_broken_rig_is_a_fault_at_the_daemons_tick_and_its_like_is_none(export
         assert (c.status, fault is None) == ((RUNNING, True) if changes is alike else (NO_EFFECT, False))
         assert ends(ours) == ends(theirs)
         assert (ours < 0).any() == (make is motor)
+
+
+def test_a_sensor_that_sticks_at_the_setpoint_is_tried_as_the_daemon_tries_it(exported):
+    bench, make, c = exported
+    if (daemon := Daemon(bench)).controller.agent.acting != "look_ahead":
+        pytest.skip("a table has no integral")
+    c.library.cqctl_init(c.rig)
+    c.library.cqctl_arm(c.rig)
+    stuck = {"sense": lambda y: 45.02 if make is Lags else 1.002, "noise": 0.0}
+    ours, theirs = (actions(rig, make(), stuck, 400, 8000) for rig in (c, daemon))
+    assert "no effect" in daemon.controller.mode_state.fault
+    assert (c.status, ends(ours)) == (NO_EFFECT, ends(theirs))
+    assert ours == pytest.approx(theirs, abs=0.1)

@@ -8,7 +8,7 @@ from typing import Any
 from cqctl.analysis.export.spelling import filled, single, singles
 from cqctl.config.schema import Config
 from cqctl.control import efforts
-from cqctl.control.answering import patience_and_latency, sides
+from cqctl.control.answering import may_creep, patience_and_latency, sides
 from cqctl.learning.estimator import answering
 from cqctl.learning.regulation import Regulation
 
@@ -31,6 +31,8 @@ def efforts_code(config: Config) -> str:
         "efforts.h.in",
         **_constants(efforts),
         is_on=int(patience < math.inf),
+        NORM=efforts.NORM,
+        may_creep=int(may_creep(config)),
         patience=repr(float(patience) if patience < math.inf else 0.0),
         latency=repr(float(latency)),
         ends="\n".join(rows),
