@@ -29,7 +29,7 @@ class Regulating:
         self._anchor: tuple[float, ...] | None = None  # the baseline's action at the last tick, while probing
         self._turn, self._has_acted = OTHER, False
         self._step, self._mode = regulation.regulator.step, Mode.SAFE
-        self._is_trusted: Any = regulation.regulator.running.regulations["is_trusted"].data
+        self._is_vigilant: Any = regulation.regulator.running.steps["is_vigilant"].data
         self._reversals = self._step["suspicions"]["reversal"].data
         self._stage = -1
         self._response_time = config.limits.response_time or math.nan
@@ -100,7 +100,8 @@ class Regulating:
         return Trouble(no_effect(acting, answering, seconds), seconds)
 
     def is_trusted(self) -> bool:
-        return self._regulation.stage == LOOK_AHEAD and self._is_trusted[0]
+        """To tell whether the plant answers."""
+        return self._regulation.stage == LOOK_AHEAD and self._is_vigilant[0]
 
     def probes_alone(self) -> bool:
         return self._regulation.stage == PROBING and not self._baseline

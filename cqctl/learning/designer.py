@@ -9,7 +9,7 @@ from cqctl.jit import kernel
 from cqctl.learning import scope
 from cqctl.learning.arrays import Arrays, Boxed, Floats, Record
 from cqctl.learning.data.history import ACTIONS, BLOCK, FOLLOWS, KEPT, RECENT, History
-from cqctl.learning.estimator.answering import DOUBTFUL, forget_forecasts
+from cqctl.learning.estimator.answering import DOUBTFUL, FROM_SAFE, forget_forecasts
 from cqctl.learning.lookahead import horizon
 from cqctl.learning.lookahead.design import Drafter
 from cqctl.learning.lookahead.horizon import QUERY, TRACK
@@ -33,6 +33,7 @@ SUCCESSOR = 0.1  # to a trusted law: more data on the same plant cannot rightly 
 SURE = 0.02  # jumps begin above this, and are twice as frequent as Q's from twice this
 CERTAIN = 0.005  # below this even a young law may drive a state briskly
 EVEN = 0.15  # the gain's spread, below which a law may replace such a Q
+UNEVEN = 0.2  # and above which the model of a plant with several states does not hold
 YOUNG = 0.7  # 1/ρ of history, up to which a law is neither tuned nor trusted
 PATIENCE = 2.5  # 1/ρ of probing past the actuators' latency, after which Q takes over
 LONE_PATIENCE = 10.0  # with a single state: any lag or dead time is then beyond Q
@@ -142,7 +143,16 @@ class Designer:
         responses = self._law.responses
         if self.stage is Stage.GRID and len(self._problem.axes) > 1:
             return _uncertainty(responses) < TRUSTED and responses["gain_spread"].max() < EVEN
-        return _uncertainty(responses) < (SUCCESSOR if replaces_trusted else USABLE)
+        if replaces_trusted:  # a history that spans a change of the plant is uneven too
+            return _uncertainty(responses) < SUCCESSOR
+        return _uncertainty(responses) < USABLE and self._holds()
+
+    def _holds(self) -> bool:
+        """A response is blind to the other states. Where they decide what an action does, it fits by taking
+        much of the motion for a load, and more rows only make it surer. Unlike a true load, that motion often
+        goes the action's way.
+        """
+        return len(self._problem.axes) == 1 or bool(self._law.responses["gain_spread"].max() < UNEVEN)
 
     def _withdraw(self, stage: Stage) -> None:
         if self.stage is Stage.LOOK_AHEAD:
@@ -203,12 +213,21 @@ class Designer:
         """Steps for which the plant may fail to answer: until a push and the dead time have passed."""
         responses, reach, longest = self._law.responses, self._drafter.reach, 1 / self._drafter.decay
         suspicions, states = self._regulator.step["suspicions"], reach.argmax(axis=0)
-        suspicions["state"][: len(states)] = np.where(reach.max(axis=0) > 0, states, -1)
+        holds, is_trusted = self._holds(), self._record["is_trusted"]
+        suspicions["state"][: len(states)] = np.where((reach.max(axis=0) > 0) & holds, states, -1)
+        self._regulator.step["is_vigilant"] = holds and is_trusted
         lags = max(min(summed_lags(responses[state]), 2 * longest) for state in states)
         latency = scope.latency(self._problem) / self._drafter.seconds
-        least = max(PUSH * lags, responses["dead_time"].max() + 2 / bandwidth)
-        suspicions["patience"] = least if self._record["is_trusted"] else max(least, longest + latency)
+        dead_time = responses["dead_time"].max()
+        least = max(PUSH * lags, dead_time + 2 / bandwidth)
+        suspicions["patience"] = least if is_trusted else max(least, longest + latency)
         suspicions["longest"] = max(DOUBTFUL * least, longest + latency)
+        for action, state in enumerate(states if is_trusted else ()):
+            it = suspicions[action]
+            # Pulling back tells it from a push, so it need only wait until the state should have gone far.
+            if min(it["safe"] - it["low"], it["high"] - it["safe"]) >= FROM_SAFE * (it["high"] - it["low"]):
+                crossing = self._drafter.tables.crossing(state, action, least)
+                it["patience"] = min(least, dead_time + max(crossing, 2 / bandwidth))
         forget_forecasts(suspicions)
 
     def _estimate_present(self, bandwidth: float) -> Work:

@@ -98,6 +98,7 @@ STEP = np.dtype(  # the one in progress, and the buffers of a tick
         ("stirred", "f8"),  # 1/ρ that are left of it
         ("is_stirred", "i8"),  # by someone else: Q's exploration, or whoever made a log
         ("is_watched", "i8"),  # cqctl drives, so a plant that does not answer is a fault
+        ("is_vigilant", "i8"),  # the law is trusted and its model holds, so it is the first to tell
         ("response_time", "f8"),  # s; NaN if the config has none
         ("latency", "f8"),  # s
         ("suspicions", answering.SUSPICION, MAX_ACTIONS),

@@ -158,6 +158,15 @@ def test_a_push_and_a_wall_are_none_but_a_dead_motor_is(servo):
     assert "no effect" in loop.fault
 
 
+def test_a_stuck_encoder_is_caught_before_the_motor_has_gone_far(servo):
+    loop = settled(servo, motor())
+    loop.plant.sense = lambda y: 1.0
+    ys, _ = loop.run(1000, setpoint=-1)
+    assert "no effect" in loop.fault
+    assert len(ys) <= 50  # half of 1/rho
+    assert abs(ys - 1).max() < 3 * 7  # ranges
+
+
 @pytest.mark.parametrize(
     ("tables", "mode", "changes"),
     [

@@ -42,7 +42,7 @@ def efforts_code(config: Config) -> str:
 
 def law_parts(config: Config, regulation: Regulation) -> dict[str, object]:
     """For law/answering.h.in, but for its table."""
-    is_trusted = int(regulation.regulator.running.regulations["is_trusted"][0])
+    is_trusted = int(regulation.regulator.step["is_vigilant"])
     sees_leaps = int(is_trusted and not config.limits.response_time)
     return {**_constants(answering), "is_trusted": is_trusted, "sees_leaps": sees_leaps}
 

@@ -75,6 +75,11 @@ class Tables:
         sums[:, steps:] -= sums[:, :-steps].copy()
         return np.asarray(abs(sums).max(axis=1))
 
+    def crossing(self, state: int, action: int, most: float) -> float:
+        """Steps in which half the action's range takes the state from rest across its own, up to `most`."""
+        sums = self._pulses[state, action, : int(min(most, self._design["ahead"][-1]))].cumsum()
+        return float(np.flatnonzero(abs(sums) >= 2).min(initial=math.ceil(most)))
+
     def _place_times(self, decay: float) -> int:
         """Returns the steps in which no action can have an effect."""
         design, dead_times = self._design, self._law.responses["dead_time"][:, : self._actions]
