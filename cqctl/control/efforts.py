@@ -28,6 +28,7 @@ UNLIKE = 10.0  # the ratio of two steps beyond which one is a leap, and says not
 FINEST = 1e-9  # of a state's range: less is rounding
 CREEP = 0.05  # of the action's range
 STIR = 4.0  # times the farthest that a calm state has strayed: a motion that is no noise
+SLIGHT = 0.005  # of a state's range: beyond the white noise, so much is a motion however far it has strayed
 # In windows, each of the patience and the latency.
 NORM = 1  # of calm, in which the loop settles. The next one is the norm
 LETTING_GO = 2.0  # one for the way there, and one for the answer
@@ -197,8 +198,9 @@ def _is_effort(watch: Record, effort: Record, u: float, ticks: float) -> bool:
 
 
 @inlined
-def _has_stirred(watch: Record, has_moved: bool) -> bool:
+def _has_stirred(watch: Record, has_moved: bool, ticks: float) -> bool:
     """A finer test than that of a rest, so that a sound rig is hardly disturbed."""
+    share = ticks / (ticks + SMOOTHING * watch.patience)
     for axis in range(watch.dims):
         away = abs(_apart(watch, axis, watch.smoothed[axis], watch.centre[axis]))
         if watch.windows < NORM:
@@ -207,6 +209,7 @@ def _has_stirred(watch: Record, has_moved: bool) -> bool:
             watch.stray[axis] = max(watch.stray[axis], away)
         else:
             has_moved |= away > STIR * watch.stray[axis]
+        has_moved |= away > SLIGHT * watch.span[axis] + JITTER * math.sqrt(watch.variance[axis] * share / 2)
     if has_moved:
         watch.windows, watch.summed, watch.total = 0, 0.0, 0.0
     return has_moved
@@ -346,7 +349,7 @@ def follow(watches: Boxed, efforts: Boxed, state: Floats, actions: Floats, ticks
     """After a good sample, from which `actions` are in force for so many ticks. Returns a verdict."""
     watch, verdict = watches[0], NONE
     has_moved, watch.is_suspect = _has_moved(watch, state, ticks), watch.trying >= 0
-    has_stirred = not watch.may_creep or _has_stirred(watch, has_moved)
+    has_stirred = not watch.may_creep or _has_stirred(watch, has_moved, ticks)
     if watch.trying >= 0 and watch.is_hurrying:
         if _hurry(watch, efforts[0], actions[0], ticks, has_stirred):
             _begin_trial(watch, efforts, 0, actions, watch.patience + watch.latency / 2)

@@ -250,3 +250,36 @@ def test_response_time_sets_the_patience(heater, seconds):
     ticks = len(loop.run(500)[0])
     assert ticks == pytest.approx(min(seconds / 2, 500), abs=10)
     assert bool(loop.fault) == (seconds < math.inf)
+
+
+class Clutch(Lags):
+    """While a second state is on, the action has so many times its effect."""
+
+    def __init__(self, factor):
+        super().__init__((20,), dead_time=0)
+        self.ticks, self.factor = 0, factor
+
+    def sample(self):
+        self.ticks += 1
+        is_on = self.ticks % 97 < 25
+        self.gain = 0.6 * (self.factor if is_on else 1)
+        return super().sample() | {"z": float(is_on)}
+
+
+@pytest.mark.parametrize(("factor", "acting"), [(1.1, "look_ahead"), (3, "grid")])
+def test_a_model_that_another_state_belies_neither_acts_nor_raises_a_fault(factor, acting):
+    loop = ClosedLoop(Clutch(factor), state={"z": {"range": [-1, 1]}})
+    loop.tour([45, 55, 35] * 3)
+    assert (loop.fault, loop.agent.acting) == (None, acting)
+
+
+def test_a_sure_model_that_ceases_to_hold_raises_no_fault():
+    loop = ClosedLoop(Clutch(1), state={"z": {"range": [-1, 1]}})
+    loop.tour([45, 55, 35])
+    loop.plant.factor = 2
+    loop.tour([45, 55, 35] * 3)
+    assert loop.fault is None
+    loop.plant.drive = lambda u: 0.0
+    loop.plant.sample = lambda: {"y": 22.0, "z": 0.0}
+    loop.run(1000, setpoint=50)
+    assert "no effect" in loop.fault

@@ -265,6 +265,15 @@ def test_a_steady_loop_is_left_alone(heater):
     assert abs(loop.run(5000)[0] - 45).max() < 0.1
 
 
+def test_a_load_that_has_shown_in_the_reading_calls_for_no_trial(heater):
+    loop = ClosedLoop(Lags(), HEATER, "frozen", heater)
+    loop.run(200)
+    for setpoint in (45.3, 45) * 6:  # what the state did in its calm is not all noise
+        loop.run(40, setpoint=setpoint)
+    loop.plant.load = -9
+    assert abs(loop.run(1000)[0][150:] - 45).max() < 0.15
+
+
 def test_an_integral_that_creeps_through_a_dead_zone_is_none():
     loop = ClosedLoop(Lags(), HEATER, "baseline", baseline=PID | {"kp": 1, "ki": 0.002})
     loop.plant.drive = lambda u: max(u - 40, 0)
