@@ -148,9 +148,9 @@ class Designer:
         return _uncertainty(responses) < USABLE and self._holds()
 
     def _holds(self) -> bool:
-        """A response is blind to the other states. Where they decide what an action does, it fits by taking
-        much of the motion for a load, and more rows only make it surer. Unlike a true load, that motion often
-        goes the action's way.
+        """A response is blind to the other states, so it takes what they do for a load, however sure it is.
+
+        Feedback opposes a true load. What the model lacks often goes the action's way, and spreads the gain.
         """
         return len(self._problem.axes) == 1 or bool(self._law.responses["gain_spread"].max() < UNEVEN)
 
@@ -213,9 +213,10 @@ class Designer:
         """Steps for which the plant may fail to answer: until a push and the dead time have passed."""
         responses, reach, longest = self._law.responses, self._drafter.reach, 1 / self._drafter.decay
         suspicions, states = self._regulator.step["suspicions"], reach.argmax(axis=0)
-        holds, is_trusted = self._holds(), self._record["is_trusted"]
-        suspicions["state"][: len(states)] = np.where((reach.max(axis=0) > 0) & holds, states, -1)
-        self._regulator.step["is_vigilant"] = holds and is_trusted
+        is_trusted = self._regulator.step["is_vigilant"] = self._record["is_trusted"] and self._holds()
+        # Until then, what looks like a load that cancels the action may be the work of another state.
+        may_judge = is_trusted or len(self._problem.axes) == 1
+        suspicions["state"][: len(states)] = np.where((reach.max(axis=0) > 0) & may_judge, states, -1)
         lags = max(min(summed_lags(responses[state]), 2 * longest) for state in states)
         latency = scope.latency(self._problem) / self._drafter.seconds
         dead_time = responses["dead_time"].max()
