@@ -25,3 +25,8 @@ if __name__ == "__main__":
     misses, at_limit = run.signals["miss"], np.mean(run.actions > 99)
     print(f"{len(misses) * h / DAY:.2f} days, fault: {run.fault}")
     print(f"median error {np.median(misses):.2f} K; at full power {at_limit:.0%} of the time")
+    ticks = round(3 * 3600 / h)
+    late = misses[: len(misses) // ticks * ticks].reshape(-1, ticks)[1:, ticks // 3 :]
+    worst = late[np.median(late, axis=1) < 0.2].max(axis=1)  # of the setpoints within reach
+    print(f"after their first hour, {sum(worst > 0.5)} of {len(worst)} setpoints were missed by over 0.5 K")
+    print(f"and the worst by {worst.max():.2f} K")

@@ -26,7 +26,7 @@ STILL, NEAR = 0.02, 0.1  # of a state's range: a rest, and a place that was trie
 JITTER = 6.0  # standard deviations of the noise, within which a state is at rest too
 UNLIKE = 10.0  # the ratio of two steps beyond which one is a leap, and says nothing of the noise
 FINEST = 1e-9  # of a state's range: less is rounding
-CREEP = 0.05  # of the action's range
+CREEP = 0.1  # of the action's range. With less, a room's daily drift would often call for a trial.
 STIR = 4.0  # times the farthest that a calm state has strayed: a motion that is no noise
 SLIGHT = 0.005  # of a state's range: beyond the white noise, so much is a motion however far it has strayed
 # In windows, each of the patience and the latency.

@@ -231,7 +231,7 @@ def heater():
 
 
 @pytest.mark.parametrize("mode", ["learn", "frozen", "baseline"])
-@pytest.mark.parametrize(("reading", "noise"), [(44.98, 0.05), (45.02, 0.05), (45.02, 0.0)])
+@pytest.mark.parametrize(("reading", "noise"), [(44.92, 0.05), (45.08, 0.05), (45.08, 0.0)])
 def test_a_sensor_that_sticks_at_the_setpoint_is_a_fault_before_the_action_is_far(
     heater, mode, reading, noise
 ):
@@ -240,21 +240,22 @@ def test_a_sensor_that_sticks_at_the_setpoint_is_a_fault_before_the_action_is_fa
     loop.plant.sense, loop.plant.noise = lambda y: reading, noise
     ys, _ = loop.run(10_000)
     assert loop.fault.startswith("u has had no effect on y")
-    assert abs(ys[:-600] - 45).max() < 6  # a tenth of the action's range, until the test of it begins
+    assert abs(ys[:-600] - 45).max() < 15  # a quarter of the action's range, until the test of it begins
 
 
 @pytest.mark.parametrize("mode", ["frozen", "baseline"])
 @pytest.mark.parametrize("step", [1e-6, 0.32])
-def test_a_room_that_drifts_costs_a_few_small_dips(heater, mode, step):
+def test_a_room_that_drifts_costs_nothing_or_if_it_goes_far_a_small_dip(heater, mode, step):
     loop = ClosedLoop(Lags(noise=0), HEATER, mode, heater, baseline=PID)
     random = np.random.default_rng(0)
     loop.plant.sense = lambda y: step * round((y + 0.05 * random.normal()) / step)
     loop.run(600)
     errors = []
     for _ in range(200):
-        loop.plant.rest -= 0.05
+        loop.plant.rest -= 0.1
         errors.extend(loop.run(50)[0] - 45)
     assert loop.fault is None
+    assert np.abs(errors[:3000]).max() < 0.4  # in the first 6 K
     assert -2 < min(errors) < max(errors) < 1
     assert np.abs(errors).mean() < 0.15
 

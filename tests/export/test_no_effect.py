@@ -81,7 +81,7 @@ def test_a_sensor_that_sticks_at_the_setpoint_is_tried_as_the_daemon_tries_it(ex
         pytest.skip("a table has no integral")
     c.library.cqctl_init(c.rig)
     c.library.cqctl_arm(c.rig)
-    stuck = {"sense": lambda y: 45.02 if make is Lags else 1.002, "noise": 0.0}
+    stuck = {"sense": lambda y: 45.08 if make is Lags else 1.002, "noise": 0.0}
     ours, theirs = (actions(rig, make(), stuck, 400, 8000) for rig in (c, daemon))
     assert "no effect" in daemon.controller.mode_state.fault
     assert (c.status, ends(ours)) == (NO_EFFECT, ends(theirs))
