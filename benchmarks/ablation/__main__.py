@@ -49,7 +49,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--factor", type=int, default=1, help="on each plant's number of seeds")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="JSON with every seed's share. What it has is not run again.")
+    parser.add_argument("--out", type=Path, help="JSON of every seed's share, to go on from")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MECHANISMS):
         parser.error(f"there is no mechanism {', '.join(unknown)}")
