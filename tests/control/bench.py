@@ -31,9 +31,9 @@ class WatchedAgent(Agent):
         super().__init__(*arguments)
         self.lessons, self.wish, self.choices, self.cancelled = [], None, 0, 0
 
-    def choose(self, state, explore):
+    def choose(self, state, explore, planned=()):
         self.choices += 1
-        own = super().choose(state, explore)
+        own = super().choose(state, explore, planned)
         return own if self.wish is None else tuple(map(float, self.wish))
 
     def update(self, state, action, cost, successor, end, ticks, rate, teaches_q):
