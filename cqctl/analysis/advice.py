@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cqctl.errors import CqctlError
+from cqctl.learning.arrays import Floats
 from cqctl.learning.problem import Problem
 from cqctl.storage.recording import Recording, recordings
-
-Floats = NDArray[np.float64]
 
 FEWEST, MOST = 200, 50_000  # ticks to go by
 RUNS = 3  # the last so many are looked at
@@ -62,7 +61,7 @@ class _Motion:
 
 
 def advise(
-    problem: Problem, nodes: Sequence[int], planning: bool, state_dir: Path, has_grid: bool = True
+    problem: Problem, nodes: Sequence[int], planning: bool, state_dir: Path, has_grid: bool
 ) -> Advice | None:
     """None until the rig has been recorded moving. `has_grid` is false where the look-ahead acts."""
     for run in recordings(state_dir)[: -1 - RUNS : -1]:

@@ -20,7 +20,6 @@ from cqctl.config.schema import Config, Parameter
 from cqctl.driver import Driver
 from cqctl.learning import scope, sizing
 from cqctl.learning.problem import Method, Problem
-from cqctl.learning.sizing import extent
 from cqctl.runtime.words import short
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
@@ -47,7 +46,8 @@ def check(path: Path, state_dir: Path) -> None:
     for warning in warnings:
         log.warning("%s: warning: %s", path, warning)
     acting = _acting(problem, method, checkpoint)
-    advice, has_grid = advise(problem, nodes, method.planning, state_dir, acting == "grid"), acting == "grid"
+    has_grid = acting == "grid"
+    advice = advise(problem, nodes, method.planning, state_dir, has_grid)
     result = {
         "acting": acting,
         "nodes": dict(zip(config.state, nodes, strict=True)),
@@ -136,7 +136,7 @@ def _parameter(name: str, parameter: Parameter) -> str:
 def _refinement(problem: Problem, nodes: tuple[int, ...], method: Method) -> str | None:
     if method.refine == "off":
         return None
-    base, levels, capacity = extent(problem.axes, nodes, method)
+    base, levels, capacity = sizing.extent(problem.axes, nodes, method)
     start = " x ".join(map(str, base))
     return f"{method.refine}, no planning; from {start} nodes to {capacity:,} vertices, {levels} halvings"
 

@@ -1,7 +1,6 @@
 """`cqctl probe`."""
 
 import contextlib
-import math
 import signal
 import threading
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from cqctl.analysis.probe.guardian import Guardian
 from cqctl.analysis.probe.listening import Exchange, Findings, Spread, Traffic, listen
 from cqctl.analysis.probe.pulses import Pulses, send_pulses, values_to_try
 from cqctl.analysis.probe.response import Response
+from cqctl.cli.logs import printable
 from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
@@ -24,6 +24,7 @@ from cqctl.errors import CqctlError, describe
 from cqctl.runtime.claims import claiming
 from cqctl.runtime.control_socket import ControlServer, Ending
 from cqctl.runtime.exits import exit_signals
+from cqctl.runtime.statistics import finite
 from cqctl.runtime.suspend import staying_awake
 from cqctl.storage.state_dir import owning
 
@@ -109,8 +110,7 @@ def _obey(request: dict[str, Any]) -> NoReturn:
 
 
 def _finite(values: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN."""
-    return {name: value if value is None or math.isfinite(value) else None for name, value in values.items()}
+    return {name: finite(value) for name, value in values.items()}
 
 
 def _traffic_json(*traffic: Traffic) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def _as_text(config: Config, findings: Findings, responses: dict[str, Response])
         *findings.notes,
         *verdict,
     ]
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _exchange_lines(exchange: Exchange) -> list[str]:

@@ -24,10 +24,6 @@ PID_MEMORY = """
 def tick(config: Config, places: Mapping[str, int], want: str) -> str:
     """`places` says where each signal and expression is in the C frame. `want` is the policy's C."""
     h, times = config.loop.h, timing(config)
-
-    def value(key: str) -> str:
-        return _value(places, key)
-
     settles, is_pid = "episode.settled" in places, "baseline.signal" in places
     law = _pid(config, config.baseline, places) if config.baseline and is_pid else _laws(config, places)
     stuck = [(name, signal.stuck_after) for name, signal in config.signal.items() if signal.stuck_after]
@@ -39,7 +35,7 @@ def tick(config: Config, places: Mapping[str, int], want: str) -> str:
         pid_memory=PID_MEMORY if is_pid else "",
         baseline=law,
         has_baseline=int(bool(law)),
-        trip=value("limits.trip"),
+        trip=_value(places, "limits.trip"),
         start=_at_least(times.start, h, 1),
         blind=_at_least(times.blind, h, 1),
         tolerated=round(100 * health.TOLERATED),
@@ -50,12 +46,12 @@ def tick(config: Config, places: Mapping[str, int], want: str) -> str:
             "return CQCTL_FAULT_STUCK;\n"
             for index, (name, patience) in enumerate(stuck)
         ),
-        recover=value("limits.recover"),
-        resume=value("limits.resume"),
+        recover=_value(places, "limits.recover"),
+        resume=_value(places, "limits.resume"),
         resume_time=_at_least(times.resume, h),
         recover_timeout=_at_most(times.recover_timeout, h),
-        failure=value("episode.failure"),
-        settled=f"{value('episode.settled')} != 0" if settles else "!failure",
+        failure=_value(places, "episode.failure"),
+        settled=f"{_value(places, 'episode.settled')} != 0" if settles else "!failure",
         settle_time=_at_least(times.settle if settles else 0.0, h),
         settle_timeout=_at_most(episodes.settling_timeout(config), h),
         after_settling="\n        if (rig->fresh) rig->signals.age = 0;" if settles else "",

@@ -38,7 +38,7 @@ class Tuner:
 
     def __init__(self, channel: Channel, h: float, rho: float, reach: float, noise: float) -> None:
         self._omega = omega = np.geomspace(SLOWEST * rho, math.pi / channel.seconds, FREQUENCIES)
-        z, self._h = np.exp(1j * omega * channel.seconds), h
+        z = np.exp(1j * omega * channel.seconds)
         self._plant = channel.frequency_response(z)
         self._difference = (1 - np.exp(-1j * omega * h)) / h
         self._open = np.prod(1 - channel.poles / z[:, None], axis=1) * (1 - 1 / z)

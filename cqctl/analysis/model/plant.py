@@ -21,7 +21,6 @@ class Forecaster(Protocol):
 
 class Plant(Forecaster, Protocol):
     states: list[int]  # that it models
-    ticks: int  # a step
     noise: Floats  # of each state's sensor
 
     def steps_of(self, ticks: Trace) -> Trace: ...

@@ -52,7 +52,7 @@ class Process:
         memory["dataset"]["retracted_from"], memory["dataset"]["retracted_to"] = np.maximum(without, 0)
         for _ in model.dataset.drop_retracted():
             pass
-        self.is_fitted, self.samples = model.ready, model.dataset.samples
+        self.is_fitted = model.ready
         for _ in range(self.is_fitted * (1 if memory["scales"][0, AMPLITUDE:].any() else ROUNDS)):
             for _ in model.fit(np.array(list(agent.parameters.values()))):
                 pass

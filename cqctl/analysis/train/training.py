@@ -49,7 +49,7 @@ class Training:
         self._config, self._reader, self.counts = config, reader, reader.counts
         self.is_planning = False
 
-    def run(self, paths: Sequence[Path], folder: Path, fresh: bool = False) -> dict[str, Any]:
+    def run(self, paths: Sequence[Path], folder: Path, fresh: bool) -> dict[str, Any]:
         config = self._config
         with owning(folder):
             agent = make_agent(config, in_force(config, read_latch(folder)))
