@@ -32,14 +32,7 @@ from cqctl_sim.plants import PLANTS
 
 log = logging.getLogger(__name__)
 
-LOOPS = (
-    "heater",
-    "flow",
-    "servo",
-    "furnace",
-    "tanks",
-    "hotend",
-)  # presets with a setpoint and a PID
+LOOPS = ("heater", "flow", "servo", "furnace", "tanks", "hotend")  # presets with a setpoint and a PID
 STEPS = 500
 LOOP_TIME = 10.0  # 1/ρ for which a loop learns
 WATCHING_TIME = 120.0  # s that a demo with the live page lasts at least

@@ -71,9 +71,8 @@ class AccountGuard:
         self._admitted: deque[object] = deque(maxlen=100)  # since a look-up takes milliseconds
 
     def process_request(self, request: falcon.Request, _: falcon.Response) -> None:
-        connection = request.env[
-            "waitress.client_disconnected"
-        ]  # a method of it, unlike its port never reused
+        # This bound method stands for the connection. The port would not do: a later one may reuse it.
+        connection = request.env["waitress.client_disconnected"]
         if request.path == "/metrics" or connection in self._admitted.copy():
             return
         client = request.env["REMOTE_ADDR"], int(request.env["REMOTE_PORT"])

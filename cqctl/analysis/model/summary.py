@@ -38,8 +38,8 @@ MOST_TICKS = 200_000  # of the logs
 RECORDED = 8000  # decisions at the recording's end, of which a part is forecast
 FEWEST = 8  # of those, for a figure
 STEP = 0.1  # of an action's range, in a step response
+POINTS = 120  # of a step response
 COARSE = 3  # nodes
-POINTS = 120  # of one
 NO_SAMPLES: dict[str, Any] = {"source": None, "samples": 0, "rmse": {}, "fit": {}, "curves": None}
 
 

@@ -105,9 +105,8 @@ class ClockFinder:
         rising = [index for index in free if self._step(index)]
         for index in rising:
             is_named = TIME_WORD.search(header.title(index))
-            is_likely = self._unit(index) or self._is_interval_title(
-                index
-            )  # but "T min" and "Ts" may warm up
+            # "T min" and "Ts" may be temperatures that rise, so such a column must rise evenly.
+            is_likely = self._unit(index) or self._is_interval_title(index)
             if is_named or (is_likely and self._is_even(index)):
                 return self._noted(self._clock(index))
         for index in free:
