@@ -170,29 +170,15 @@ def _seconds(_ctx: click.Context, _option: click.Parameter, value: float | None)
     help="Seconds of the safe action before a trial on a rig. Default: --duration or 5/rho, if needed.",
 )
 @click.option("--arm", is_flag=True, help="Clear a remembered stop, fault or unclean exit.")
-def evaluate(
-    path: Path,
-    state_dir: Path,
-    trials: int | None,
-    duration: float | None,
-    sets: dict[str, list[float]],
-    steps: dict[str, float],
-    loads: dict[str, float],
-    profiles: dict[str, list[list[float]]],
-    plain: bool,
-    bands: dict[str, float],
-    output: Path | None,
-    rest: float | None,
-    arm: bool,
-) -> None:
+def evaluate(path: Path, state_dir: Path, **options: Any) -> None:
     """Compare the frozen policy with the baseline. A rig that is not simulated MOVES. Nothing is learnt."""
-    if plain and (steps or loads or profiles):
+    request = Request(**options)
+    if request.plain and (request.steps or request.loads or request.profiles):
         raise click.UsageError(
             "--plain leaves out what --step, --load and --profile ask for. Give one or the other."
         )
-    if both := sets.keys() & profiles.keys():
+    if both := request.sets.keys() & request.profiles.keys():
         raise click.UsageError(f"{min(both)} is in both --set and --profile. Give it to one.")
-    request = Request(trials, duration, sets, steps, loads, profiles, plain, bands, output, rest, arm)
     result = compare(path, state_dir, request)
     show(result, describe(result))
     if result["fault"] or not result["complete"]:
