@@ -1,7 +1,7 @@
 """The planner's backups, repeated until a stated error.
 
 Each kind of sweep contracts by γ, so one that changes V by δ leaves Q within δγ/(1 - γ) of the fixed point.
-V is a column, as the planner's is two.
+V is an array of one column, since the planner's kernels index it by vertex and column.
 """
 
 import math
