@@ -5,7 +5,7 @@ from time import monotonic
 from cqctl.driver import BadSample, Drop, Rig, Sample
 from cqctl_drivers.dialogues.acks import reports_error
 from cqctl_drivers.dialogues.dialogue import Script
-from cqctl_drivers.dialogues.scripted import ACK_TIME, Scripted
+from cqctl_drivers.dialogues.scripted import Scripted
 from cqctl_drivers.links.link import Link, excerpt
 
 
@@ -47,13 +47,6 @@ class Commanded(Scripted):
             return refusal
         self.repeats.forget()
         return BadSample(Drop.REFUSED, f"{self.link.name}: the device said {excerpt(words)}.")
-
-    def pause(self, until: float) -> None:
-        self.await_owed(until)
-
-    def after_commands(self) -> None:
-        self.pause(monotonic() + ACK_TIME)
-        self.lose_count()
 
     def absorb(self, messages: list[bytes]) -> list[bytes]:
         for message in messages:

@@ -15,7 +15,7 @@ from cqctl.driver import Action, BadSample, Drop, Rig, Sample
 from cqctl_drivers.codecs.codec import Decoder, Malformed
 from cqctl_drivers.dialogues.acks import reports_error
 from cqctl_drivers.dialogues.dialogue import Script
-from cqctl_drivers.dialogues.scripted import ACK_TIME, Scripted
+from cqctl_drivers.dialogues.scripted import Scripted
 from cqctl_drivers.links.link import Link
 
 ResultT = TypeVar("ResultT")
@@ -100,13 +100,6 @@ class Polled(Scripted):
         if done:
             self._held, self._acted = self.rig.safe, self._state is not None
         return done
-
-    def pause(self, until: float) -> None:
-        self.await_owed(until)
-
-    def after_commands(self) -> None:
-        self.pause(monotonic() + ACK_TIME)
-        self.lose_count()
 
     def lose_count(self) -> None:
         super().lose_count()

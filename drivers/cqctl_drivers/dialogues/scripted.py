@@ -111,7 +111,7 @@ class Scripted(Dialogue):
             self._is_enabled, self.may_fall_silent = False, self._speaks_only_enabled and self.listening
         sent = self._say_urgently(self.script.action(self.rig.safe), deadline)
         if self.script.on_stop:
-            self.pause(monotonic() + ACK_TIME)
+            self.pause()
             sent &= self._say_urgently(self.script.on_stop, deadline)
             self.after_commands()
         return sent
@@ -149,20 +149,19 @@ class Scripted(Dialogue):
             self.active_at = monotonic() + delay
         self.owed += answers
 
-    def await_owed(self, until: float) -> None:
+    def pause(self) -> None:
+        """Let a device with a small buffer catch up, where its answers show that."""
+        until = monotonic() + ACK_TIME
         try:
             while self.owed and monotonic() < until:
                 self.absorb(self.link.receive(until))
         except Interrupted as interruption:
             self.interruption = interruption
 
-    @abstractmethod
-    def pause(self, until: float) -> None:
-        """Let a device with a small buffer catch up, where its answers show that."""
-
-    @abstractmethod
     def after_commands(self) -> None:
         """Commands other than the action have gone out, and nobody knows what they answer."""
+        self.pause()
+        self.lose_count()
 
     @abstractmethod
     def absorb(self, messages: list[bytes]) -> list[bytes]:

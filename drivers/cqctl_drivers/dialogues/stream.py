@@ -75,7 +75,7 @@ class Stream(Scripted):
         self._sent.append(self.rig.safe)
         return super().make_safe(deadline)
 
-    def pause(self, until: float) -> None:
+    def pause(self) -> None:
         """Acknowledgements are lost among the samples, so there is nothing to wait for."""
 
     def after_commands(self) -> None:
