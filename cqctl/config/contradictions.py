@@ -8,7 +8,7 @@ from cqctl.formulas import syntax
 
 
 def contradictions(text: str) -> Iterator[str]:
-    for part in _alternatives(syntax.parse(text)):
+    for part in alternatives(syntax.parse(text)):
         lows, highs = [], []
         for less, more in orderings(part):
             with contextlib.suppress(ValueError):  # it is no plain number
@@ -21,9 +21,16 @@ def contradictions(text: str) -> Iterator[str]:
             yield ast.unparse(part)
 
 
-def _alternatives(node: ast.expr) -> list[ast.expr]:
-    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
-        return [part for value in node.values for part in _alternatives(value)]
+def alternatives(node: ast.expr) -> list[ast.expr]:
+    """The parts, any one of which makes the node true."""
+    match node:
+        case ast.BoolOp(op=ast.Or(), values=values):
+            return [part for value in values for part in alternatives(value)]
+        case ast.UnaryOp(op=ast.Not(), operand=ast.BoolOp(op=ast.And(), values=values)):
+            return [part for value in values for part in alternatives(ast.UnaryOp(ast.Not(), value))]
+        case ast.UnaryOp(op=ast.Not(), operand=ast.Compare(ops=ops) as chain):
+            if len(pairs := list(orderings(chain))) == len(ops):
+                return [ast.Compare(more, [ast.Lt()], [less]) for less, more in pairs]
     return [node]
 
 

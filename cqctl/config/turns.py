@@ -4,7 +4,7 @@ import ast
 import contextlib
 import math
 
-from cqctl.config.contradictions import orderings
+from cqctl.config.contradictions import alternatives, orderings
 from cqctl.formulas import syntax
 
 PERIODS = {"sin": math.tau, "cos": math.tau, "wrap": math.tau, "tan": math.pi}
@@ -32,13 +32,13 @@ class _Turns:
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
             parts = [self.always(value) for value in node.values]
             return " and ".join(f"({part})" for part in parts) if all(parts) else None
-        alternatives = _alternatives(node)
-        known = [self.always(part) for part in alternatives if part is not node]
-        bounds = [part for part in alternatives if isinstance(part, ast.Compare) and len(part.ops) == 1]
+        options = alternatives(node)
+        known = [self.always(part) for part in options if part is not node]
+        bounds = [part for part in options if isinstance(part, ast.Compare) and len(part.ops) == 1]
         pairs = [pair for bound in bounds for pair in orderings(bound)]
         for less, more in pairs:
             match more:
-                case ast.Call(func=ast.Name(id="abs"), args=[term]) if alternatives == [node]:
+                case ast.Call(func=ast.Name(id="abs"), args=[term]) if options == [node]:
                     known.append(self._outside(term, ast.UnaryOp(ast.USub(), less), less))
             highs = (high for high, term in pairs if ast.dump(term) == ast.dump(less))
             known += [self._outside(less, more, high) for high in highs]
@@ -92,15 +92,3 @@ def _number(node: ast.expr) -> float | None:
     with contextlib.suppress(ValueError):
         return float(ast.literal_eval(node))
     return None
-
-
-def _alternatives(node: ast.expr) -> list[ast.expr]:
-    match node:
-        case ast.BoolOp(op=ast.Or(), values=values):
-            return [part for value in values for part in _alternatives(value)]
-        case ast.UnaryOp(op=ast.Not(), operand=ast.BoolOp(op=ast.And(), values=values)):
-            return [part for value in values for part in _alternatives(ast.UnaryOp(ast.Not(), value))]
-        case ast.UnaryOp(op=ast.Not(), operand=ast.Compare(ops=ops) as chain):
-            if len(pairs := list(orderings(chain))) == len(ops):
-                return [ast.Compare(more, [ast.Lt()], [less]) for less, more in pairs]
-    return [node]
