@@ -40,9 +40,8 @@ class StructDecoder(Decoder):
             )
 
     def decode(self, message: bytes) -> dict[str, float]:
-        size = len(self._sync) + self._packer.size
-        if len(message) != size:
-            raise Malformed(f"has {len(message)} bytes, but driver.layout describes {size}")
+        if len(message) != self.length:
+            raise Malformed(f"has {len(message)} bytes, but driver.layout describes {self.length}")
         if not message.startswith(self._sync):
             raise Malformed("does not begin with driver.sync")
         values = self._packer.unpack_from(message, len(self._sync))

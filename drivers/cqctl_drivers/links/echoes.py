@@ -44,7 +44,7 @@ class Echoes:
         commands = tuple([command for command, _ in sent])
         for line in lines:
             if line.rstrip().endswith(commands) and (echo := self._match(line.rstrip())):
-                if self._pass_over(*echo):
+                if self._pass_over(echo[1]):
                     self.early = len(kept) if echo[1] else self.early
                     continue
                 line = echo[0]
@@ -78,7 +78,7 @@ class Echoes:
                 return command, is_poll
         return None
 
-    def _pass_over(self, command: bytes, is_poll: bool) -> bool:
+    def _pass_over(self, is_poll: bool) -> bool:
         self._follows_setting = not is_poll
         if is_poll:
             self._acknowledges &= self.are_seen
