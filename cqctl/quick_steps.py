@@ -12,7 +12,7 @@ from cqctl.learning import tick
 from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Boxed, Floats
 from cqctl.learning.slices import bound
-from cqctl.stepping import HALTED
+from cqctl.stepping import FAULT_WARNING
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class QuickRun:
         self._record["unattended"] = watch.look_every if insisted is chosen else -1.0
         if trouble and trouble.cause:
             self.fault = trouble.cause
-            log.warning(HALTED, self.fault)
+            log.warning(FAULT_WARNING, self.fault)
             watch.forget()
             agent.retract(trouble.seconds)
         elif trouble:

@@ -32,7 +32,7 @@ from cqctl.storage.conditions import Conditions
 log = logging.getLogger(__name__)
 
 MISSING = BadSample(Drop.SILENT, "the state was None")
-HALTED = "The Learner gives the safe action until begin(): %s."
+FAULT_WARNING = "The Learner gives the safe action until begin(): %s."
 
 
 class FrozenAgent:
@@ -150,8 +150,7 @@ class LearningRun(Controller):
             np.zeros(len(self._names)),
             False,
         )
-        self.on_change = lambda now: log.warning(HALTED, now.fault)
-
+        self.on_change = lambda now: log.warning(FAULT_WARNING, now.fault)
         self.watch.begin()
 
     def restart(self) -> None:

@@ -19,9 +19,8 @@ ROW = np.dtype(
         ("wrap_low", "f8"),
         ("period", "f8"),  # 0 for none
         ("tau", "f8"),  # s, of a derivative's filter
-        *[
-            (name, "f8") for name in ("middle", "reach", "first_reach", "largest", "max_step", "leap")
-        ],  # Bounds
+        # As in `config.plausible.Bounds`.
+        *[(name, "f8") for name in ("middle", "reach", "first_reach", "largest", "max_step", "leap")],
         ("state_bit", "i8"),  # 0 unless it is a state
         ("kin", "i8"),  # the bits of the states that it shares a source with
         ("doubt", "i8"),  # why this reading is not believed

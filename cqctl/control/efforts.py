@@ -37,9 +37,7 @@ SMOOTHING = 0.1  # the time constant that tells a motion from noise
 SLACK = 0.1  # by which an effort may fall behind that
 SUSPECT = 0.15  # a rest under an effort that is not to teach yet
 LONGEST_REST = 4.0  # that is waited for, however long the effort has been
-BACKSTOP = (
-    3.0  # the effort, beside a trusted law, which tells sooner unless it has learnt from the broken rig
-)
+BACKSTOP = 3.0  # the effort, beside a trusted law, which tells sooner unless it learnt from the broken rig
 AGAIN = 16.0  # an effort after which a trial is repeated, lest noise passed it; then so many times the last
 DOUBLING = 2.0  # for which a trial goes on, each time that a state which has turned round gets twice as far
 GATHERING = 0.25  # the growth of the squared speed in that time: an effort that is getting somewhere

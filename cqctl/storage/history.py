@@ -68,7 +68,7 @@ def thinned(sizes: dict[float, int], most_bytes: float) -> list[float]:
         wanted.update(itertools.islice(firsts.values(), count))
     times = sorted(wanted)
     while sum(sizes[time] for time in times) > most_bytes:
-        # The one whose neighbours are closest for its age goes. The ends go last, the newer first.
+        # The one whose neighbours are closest for its age goes. The ends go last, the older first.
         gaps = {
             time: (later - earlier) / (times[-1] - time)
             for earlier, time, later in zip(times, times[1:], times[2:], strict=False)

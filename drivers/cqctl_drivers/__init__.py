@@ -1,1 +1,1 @@
-"""Serial and ZeroMQ drivers, and the codecs that they share."""
+"""The serial, ZeroMQ and Modbus drivers, and the links, codecs and dialogues that they share."""

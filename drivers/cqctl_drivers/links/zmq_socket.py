@@ -112,9 +112,7 @@ class WatchedSocket:
         self.connections = 0  # handshakes so far
         self.peers = 0
         self.mismatched = False  # the last connection ended in its handshake
-        self.cut_off = (
-            False  # libzmq hung up on a peer, for a message that was too long; the reader clears it
-        )
+        self.cut_off = False  # libzmq hung up on a message that was too long; the reader clears it
         self._copies: dict[int, int | None] = {}  # of the descriptors that libzmq has accepted
         self._redial_at = math.inf
         self._lost_peer = False
