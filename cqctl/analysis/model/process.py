@@ -12,11 +12,11 @@ from cqctl.learning.agent import Agent
 from cqctl.learning.arrays import Floats
 from cqctl.learning.grid.regular import make_grid
 from cqctl.learning.memory import by_owner
-from cqctl.learning.model.dynamics import Dynamics, linearise
+from cqctl.learning.model.dynamics import FITTED, Dynamics, linearise
 from cqctl.learning.model.model import Model
 from cqctl.learning.model.regression import AMPLITUDE, NOISE
 
-LEARNT = ("samples", "gaps", "outlying", "scales")  # what a fit changes, beside the records
+LEARNT = ("samples", "gaps", "outlying", "scales", *FITTED)  # what a fit changes, beside the records
 ROUNDS = 2  # of fitting, as the scales of a model that was never fitted are far off
 SPREAD = 0.02  # of each range: the slopes are taken over this, and not over a wiggle of the fit
 
