@@ -11,6 +11,8 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from cqctl.errors import DriverError
+
 Sample = Mapping[str, float]
 Action = Mapping[str, float]
 
@@ -82,6 +84,7 @@ class Table(BaseModel):
     )
 
 
+SAYS_FAILED = "the driver says that its stop failed"
 SettingsT = TypeVar("SettingsT", bound=Table)
 
 
@@ -194,7 +197,9 @@ class Driver(ABC, Generic[SettingsT]):
         return self.rescue()
 
     def await_stop(self, sleep: Callable[[float], None] = time.sleep) -> Stop:
-        """`confirm_stop` to its end, where no ticks follow."""
+        """`confirm_stop` to its end, where no ticks follow. Raises DriverError."""
         while (verdict := self.confirm_stop()) is Stop.PENDING:
             sleep(0.01)
+        if verdict is Stop.FAILED:
+            raise DriverError(SAYS_FAILED)
         return verdict

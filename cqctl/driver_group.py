@@ -16,7 +16,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
-from cqctl.driver import CUT_OFF, Action, BadSample, Driver, Drop, Rig, Sample, Stop, Table
+from cqctl.driver import CUT_OFF, SAYS_FAILED, Action, BadSample, Driver, Drop, Rig, Sample, Stop, Table
 from cqctl.errors import ConfigError, DriverError, describe
 
 ResultT = TypeVar("ResultT")
@@ -132,7 +132,7 @@ class _Member:
     def check(self) -> Stop:
         verdict = self.driver.confirm_stop()
         if verdict is Stop.FAILED:
-            raise DriverError(f"{self.role.name}: the driver says that its stop failed")
+            raise DriverError(f"{self.role.name}: {SAYS_FAILED}")
         if verdict is Stop.UNCHECKED and _is(self.last, CUT_OFF):
             raise DriverError(f"{self.role.name}: the last sample was bad ({self.last})")
         return verdict

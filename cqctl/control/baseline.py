@@ -69,7 +69,9 @@ class Pid:
 
     def want(self, time: float, applied: tuple[float, ...]) -> tuple[float, ...]:
         gains, measured, dt = self._gains, self._values[self._signal], time - self._time
-        error = math.remainder(self._values[self._setpoint] - measured, self._period)
+        error = self._values[self._setpoint] - measured
+        if math.isfinite(error):  # or else the guard faults on the action
+            error = math.remainder(error, self._period)
         if self._inherited is not None:
             self._integral, self._slope = self._inherited - gains.bias - gains.kp * error, 0.0
             self._inherited = None

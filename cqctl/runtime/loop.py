@@ -70,6 +70,8 @@ class Loop:
         self._controller.begin()
         if self._controller.mode_state.mode in HALTED:
             self._handler.stops.begin()
+        else:  # only now does it no longer matter whether the last run left the rig on
+            self._handler.stops.cancel()
         self._handler.gaps.excuse()
         if isinstance(sample, BadSample):
             self._handler.fault(f"no first sample in {parts.timing.start:g} s ({sample})")

@@ -35,7 +35,7 @@ def daemon(
     """`path` is the config's file."""
     with owning(folder) as lock, claiming(driver, path) as claims, contextlib.ExitStack() as stack:
         found = read_latch(folder)
-        latch = found.model_copy(update={"halted": None, "fault": None, "stop_error": None}) if arm else found
+        latch = found.model_copy(update={"halted": None, "fault": None}) if arm else found
         mode_state = first_mode_state(latch, mode)
         refuse_unless_possible(mode_state.selected, driver)
         try:

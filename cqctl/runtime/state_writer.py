@@ -34,7 +34,7 @@ class StateWriter:
         self._folder, self._revision, self._snapshot = folder, revision, snapshot
         self._interval, self._history_bytes = settings.interval, settings.history_mb * 1e6
         self._history_error: str | None = None
-        self._latch = latch
+        self._latch, self._changing = latch, threading.Lock()
         self._written_latch: Latch | None = None
         self._saved_revision = revision()
         self._wake, self._is_ending = threading.Event(), False
@@ -54,7 +54,9 @@ class StateWriter:
         self._thread.start()
 
     def remember(self, **changes: object) -> None:
-        self._latch = self._latch.model_copy(update=changes)
+        """From any thread."""
+        with self._changing:
+            self._latch = self._latch.model_copy(update=changes)
         self._wake.set()
 
     def follow(self, folder: Path) -> None:

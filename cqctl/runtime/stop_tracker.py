@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from cqctl.driver import CUT_OFF, Stop
+from cqctl.driver import CUT_OFF, SAYS_FAILED, Stop
 from cqctl.errors import describe
 from cqctl.runtime.link import Link
 from cqctl.runtime.parts import Parts
@@ -55,7 +55,7 @@ class StopTracker:
             verdict, complaint = Stop.FAILED, describe(error)
         self._parts.loop_pulse.beat()  # before the verdict, with which the supervisor's patience ends
         if complaint or verdict is Stop.FAILED:
-            complaint = (complaint or "the driver says that it failed")[:1000]
+            complaint = (complaint or SAYS_FAILED)[:1000]
             self._on_failure(complaint)
             self._failed_at, self._retry_at = self._parts.ring.written, time.monotonic() + RETRY_TIME
             self._tell(Stop.FAILED, complaint)

@@ -30,6 +30,12 @@ def test_the_integral_does_not_wind_up_against_the_guard():
     assert bench.ticks(4, x=1.5)[-1] < 5
 
 
+def test_a_setpoint_that_is_not_finite_is_a_fault():
+    bench = pid_bench(kp=1, setpoint="1 / goal")
+    bench.controller.set_parameters({"goal": 0})
+    assert (bench.tick(x=0), bench.mode) == ("safe", "fault")
+
+
 def test_the_error_of_an_angle_goes_the_short_way_round():
     changes = {"state": {"x": {"range": [0, 360], "periodic": True}}, "parameters": {"goal": 10}}
     assert Bench("baseline", baseline=PID | {"kp": 0.01}, **changes).tick(x=350) == pytest.approx(0.2)

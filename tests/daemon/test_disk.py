@@ -4,10 +4,14 @@ import contextlib
 import os
 import resource
 import subprocess
+import threading
 
 import pytest
 
+from cqctl.config.schema import Checkpoints
+from cqctl.runtime.state_writer import StateWriter
 from cqctl.storage.checkpoint import load_checkpoint
+from cqctl.storage.latch import Latch, read_latch
 from tests.support.drivers import DRIVER
 from tests.support.process import CQCTL, until
 
@@ -104,3 +108,21 @@ def test_a_state_directory_that_turns_read_only_stops_nothing_and_no_stop_is_los
     rig.state.chmod(0o755)
     after = rig("run", "--steps", 3, status=3)
     assert (after["switches"], after["updates"] > 0) == (0, True)
+
+
+def test_a_stop_stays_in_the_latch_when_another_thread_changes_it_at_once(tmp_path):
+    stopper = threading.Thread(target=lambda: writer.remember(halted="safe"))
+
+    class Overtaken(Latch):
+        def model_copy(self, *, update):
+            if "selected" in update:
+                stopper.start()
+                stopper.join(0.2)
+            return super().model_copy(update=update)
+
+    writer = StateWriter(tmp_path, Overtaken(), Checkpoints(), lambda: 0, None)
+    writer.start()
+    writer.remember(selected="frozen")
+    stopper.join()
+    writer.finish(save=False, is_safe=True)
+    assert read_latch(tmp_path) == Latch(halted="safe", selected="frozen")

@@ -100,3 +100,24 @@ def test_under_nohup_a_hangup_ends_nothing_and_the_log_says_what_does(rig):
     assert rig.end()[0] == 0
     assert "The run ended: SIGTERM." in rig.log.read_text()
     assert "The run ended: --steps is reached." in rig("run", "--steps", 1)["stderr"]
+
+
+def test_a_refused_run_with_arm_does_not_forget_that_the_rig_was_left_on(rig, tmp_path):
+    with PtyDevice(tmp_path) as device:
+        limits = ALWAYS_ON["limits"] | {"start_time": 1}
+        rig.configure(**ALWAYS_ON | {"limits": limits}, driver=device.driver).start()
+        until(device.is_driven)
+        rig.kill()
+        device.x = "ERROR"
+        assert "no action was sent" in rig("run", "--arm", status=1)["error"]
+        assert device.is_driven()
+        assert read_latch(rig.state).stop_error
+        device.x = 0.25
+        assert rig("stop")["by"] == "driver"
+        until(device.is_safe)
+
+
+def test_a_run_with_arm_that_takes_control_clears_the_doubt_about_the_last_stop(rig):
+    rig.configure(driver=DRIVER).start().kill()
+    status = rig.start("--arm").until(lambda status: not status["stop_error"])
+    assert (status["mode"], status["stop"]) == ("learn", None)

@@ -7,7 +7,9 @@ import signal
 
 import pytest
 
+from cqctl.driver import Stop
 from tests.support.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
+from tests.support.drivers import Integrator
 from tests.support.process import until
 from tests.support.tables import merged
 
@@ -168,3 +170,15 @@ def test_a_missing_port_is_named(rig, tmp_path):
 def test_a_dead_endpoint_is_named(rig, tmp_path):
     rig.configure(driver={"kind": "zmq", "connect": f"ipc://{tmp_path}/nobody"}, limits={"start_time": 0.2})
     assert "nobody" in rig("run", "--steps", 2, status=3)["fault"]
+
+
+class Unstoppable(Integrator):
+    def confirm_stop(self):
+        return Stop.FAILED
+
+
+def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig):
+    rig.configure(driver={"kind": f"{__name__}:Unstoppable"})
+    assert "check the rig" in rig("safe", status=3)["error"]
+    os.kill(rig.start("--arm").loop_pid, signal.SIGKILL)
+    assert rig.end(None)[1]["stop"] == "failed"
