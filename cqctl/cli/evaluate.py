@@ -29,7 +29,7 @@ from cqctl.analysis.evaluate.trials import (
 from cqctl.analysis.learnt import learnt, restored
 from cqctl.cli import logs
 from cqctl.cli.evaluate_text import describe
-from cqctl.cli.options import FAULT_EXIT, rig_options, show
+from cqctl.cli.options import FAULT_EXIT, NumberRange, by_name, numbers, points, rig_options, show
 from cqctl.cli.progress import progress
 from cqctl.config.drivers import make_driver
 from cqctl.config.goals import refuse_goals_outside
@@ -65,11 +65,7 @@ class Request(NamedTuple):
 
 
 def _sets(_ctx: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[float]]:
-    try:
-        pairs = (text.split("=") for text in texts)
-        sets = {name.strip(): [float(value) for value in values.split(",")] for name, values in pairs}
-    except ValueError:
-        raise click.BadParameter("give a name and its values, such as setpoint=40,50,60.") from None
+    sets = by_name(texts, numbers, "give a name and its values, such as setpoint=40,50,60.")
     if not all(math.isfinite(value) for values in sets.values() for value in values):
         raise click.BadParameter("give finite numbers.")
     if math.prod(map(len, sets.values())) > MOST_POINTS:
@@ -78,12 +74,7 @@ def _sets(_ctx: click.Context, _option: click.Parameter, texts: tuple[str, ...])
 
 
 def _sizes(_ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
-    try:
-        sizes = {name.strip(): float(size) for name, size in (text.split("=") for text in texts)}
-    except ValueError:
-        raise click.BadParameter("give a name and a size, such as level=2.5.") from None
-    if len(sizes) < len(texts):
-        raise click.BadParameter("give each name once.")
+    sizes = by_name(texts, float, "give a name and a size, such as level=2.5.")
     is_signed = option.name != "bands"
     if not all(0 < (abs(size) if is_signed else size) < math.inf for size in sizes.values()):
         raise click.BadParameter(f"give a finite size {'other than' if is_signed else 'above'} 0.")
@@ -93,24 +84,7 @@ def _sizes(_ctx: click.Context, option: click.Parameter, texts: tuple[str, ...])
 def _profiles(
     _ctx: click.Context, _option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, list[list[float]]]:
-    try:
-        pairs = (
-            (name, (point.split(":") for point in points.split(",")))
-            for name, points in (text.split("=") for text in texts)
-        )
-        return {
-            name.strip(): [[float(time), float(value)] for time, value in points] for name, points in pairs
-        }
-    except ValueError:
-        raise click.BadParameter(
-            "give a name, and seconds and values, such as setpoint=0:25,600:200."
-        ) from None
-
-
-def _seconds(_ctx: click.Context, _option: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0 <= value < math.inf:
-        raise click.BadParameter("give a number of seconds.")
-    return value
+    return by_name(texts, points, "give a name, and seconds and values, such as setpoint=0:25,600:200.")
 
 
 @click.command("eval")
@@ -122,8 +96,7 @@ def _seconds(_ctx: click.Context, _option: click.Parameter, value: float | None)
 )
 @click.option(
     "--duration",
-    type=float,
-    callback=_seconds,
+    type=NumberRange(0, 1e12, min_open=True),
     help="Seconds a trial. Default: episode.time_limit, or 5/rho and 6/rho for each step or load.",
 )
 @click.option(
@@ -165,8 +138,7 @@ def _seconds(_ctx: click.Context, _option: click.Parameter, value: float | None)
 )
 @click.option(
     "--rest",
-    type=float,
-    callback=_seconds,
+    type=NumberRange(0, 1e12),
     help="Seconds of the safe action before a trial on a rig. Default: --duration or 5/rho, if needed.",
 )
 @click.option("--arm", is_flag=True, help="Clear a remembered stop, fault or unclean exit.")

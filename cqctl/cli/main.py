@@ -72,6 +72,9 @@ class Commands(click.Group):
             logging.getLogger("cqctl").error("%s", error)
             _echo_json_error(ctx, str(error))
             ctx.exit(error.exit_status)
+        except OSError as error:
+            _echo_json_error(ctx, output.complaint(error))
+            raise
 
 
 def _load(name: str) -> click.Command:

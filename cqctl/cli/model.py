@@ -11,7 +11,7 @@ from cqctl.analysis.model import words
 from cqctl.analysis.model.summary import summarise
 from cqctl.analysis.train.reader import Reader
 from cqctl.cli.logs import printable
-from cqctl.cli.options import rig_options, show, table
+from cqctl.cli.options import by_name, rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.cli.train import fit_rows, log_options
 from cqctl.config.problem import refuse_unless_it_fits
@@ -21,10 +21,7 @@ PICTURES = (".png", ".svg", ".pdf")
 
 
 def _point(_ctx: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
-    try:
-        return {name.strip(): float(value) for name, value in (pair.split("=") for pair in pairs)}
-    except ValueError:
-        raise click.BadParameter("give a state and its value, such as T=50.") from None
+    return by_name(pairs, float, "give a state and its value, such as T=50.")
 
 
 def _picture(_ctx: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:

@@ -2,9 +2,10 @@
 
 import functools
 import json
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -12,7 +13,37 @@ from cqctl.cli import output
 from cqctl.storage.state_dir import default_state_dir
 
 Command = Callable[..., None]
+Value = TypeVar("Value")
 FAULT_EXIT = 3
+
+
+class NumberRange(click.FloatRange):
+    """Click's own lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("give a number.", param, ctx)
+        return float(number)
+
+
+def by_name(texts: Sequence[str], parse: Callable[[str], Value], advice: str) -> dict[str, Value]:
+    """An option's NAME=TEXT pairs. Where `parse` raises ValueError, the user gets the `advice`."""
+    try:
+        found = {name.strip(): parse(text) for name, text in (pair.split("=", 1) for pair in texts)}
+    except ValueError:
+        raise click.BadParameter(advice) from None
+    if len(found) < len(texts):
+        raise click.BadParameter("give each name once.")
+    return found
+
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+def points(text: str) -> list[list[float]]:
+    """From SECONDS:VALUE,..."""
+    return [[float(time), float(value)] for time, value in (part.split(":") for part in text.split(","))]
 
 
 # The group notes it in `meta`, before the command's arguments are parsed.

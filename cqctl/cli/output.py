@@ -29,6 +29,10 @@ def end_if_lost() -> None:
         sys.exit(1)
 
 
+def complaint(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}." if error.filename else describe(error)
+
+
 @contextlib.contextmanager
 def checked() -> Iterator[None]:
     """Around a whole command."""
@@ -41,7 +45,7 @@ def checked() -> Iterator[None]:
     except OSError as error:
         status = 1
         if _flushes():  # so it was not click's own help that failed
-            log.error("%s", f"{error.filename}: {error.strerror}." if error.filename else describe(error))
+            log.error("%s", complaint(error))
     if _failures:
         if not isinstance(_failures[0], BrokenPipeError):  # a reader such as `head` has had enough
             log.error("stdout: %s.", _failures[0].strerror)

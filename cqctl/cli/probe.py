@@ -15,7 +15,7 @@ from cqctl.analysis.probe.listening import Exchange, Findings, Spread, Traffic, 
 from cqctl.analysis.probe.pulses import Pulses, send_pulses, values_to_try
 from cqctl.analysis.probe.response import Response
 from cqctl.cli.logs import printable
-from cqctl.cli.options import FAULT_EXIT, rig_options, show, table
+from cqctl.cli.options import FAULT_EXIT, NumberRange, rig_options, show, table
 from cqctl.config.drivers import make_driver
 from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
@@ -38,7 +38,7 @@ STOPS = {True: "the stop works", False: "THE STOP DOES NOT WORK", None: "the sto
 @click.option("--yes", "-y", is_flag=True, help="Consent to that without being asked.")
 @click.option(
     "--pulse-time",
-    type=click.FloatRange(0, 3600, min_open=True),
+    type=NumberRange(0, 3600, min_open=True),
     help="Seconds a pulse. Default: the larger of 0.2 s and 10h.",
 )
 def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float | None) -> None:

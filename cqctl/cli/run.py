@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from cqctl.cli import describe, logs
-from cqctl.cli.options import FAULT_EXIT, rig_options, show
+from cqctl.cli.options import FAULT_EXIT, NumberRange, rig_options, show
 from cqctl.cli.progress import progress
 from cqctl.cli.web import web_options
 from cqctl.config.drivers import make_driver
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
     help="For this run. Default: the last that `cqctl mode` selected, at first learn.",
 )
 @click.option("--steps", type=click.IntRange(min=1), help="End after this many ticks.")
-@click.option("--duration", type=click.FloatRange(min=0, min_open=True), help="End after this many seconds.")
+@click.option("--duration", type=NumberRange(min=0, min_open=True), help="End after this many seconds.")
 @click.option("--arm", is_flag=True, help="Clear a remembered stop, fault or unclean exit.")
 @web_options
 def run(
@@ -49,8 +49,6 @@ def run(
     port: int | None,
 ) -> None:
     """Run the daemon, going on from its checkpoint."""
-    if duration is not None and math.isnan(duration):
-        raise click.BadParameter("give a number of seconds.", param_hint="--duration")
     config = read_config(path)
     refuse_unless_it_fits(config, str(path))
     refuse_goals_outside(config, str(path))

@@ -3,7 +3,7 @@
 import gc
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from cqctl.cli.options import Command, json_option, show
+from cqctl.cli.options import Command, by_name, json_option, numbers, points, show
 from cqctl.config.messages import explain
 from cqctl.errors import ConfigError
+from cqctl.runtime.exits import exit_signals
 from cqctl_drivers.links.zmq_security import is_local
 from cqctl_sim.plants import PLANTS
 from cqctl_sim.serve import ServedPlant
@@ -30,29 +31,13 @@ def _exit(*_: object) -> None:
     sys.exit(0)
 
 
-def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
-    try:
-        return {name: _numbers(text) for name, _, text in (pair.partition("=") for pair in pairs)}
-    except ValueError:
-        raise click.BadParameter(
-            "write NAME=NUMBER, such as angle=0.01, or a list: denominator=2,1"
-        ) from None
+def _by_name(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> Mapping[str, object]:
+    advice = "write NAME=NUMBER, such as angle=0.01, or a list: denominator=2,1"
+    return by_name(pairs, lambda text: numbers(text) if "," in text else float(text), advice)
 
 
-def _numbers(text: str) -> float | list[float]:
-    return [float(part) for part in text.split(",")] if "," in text else float(text)
-
-
-def _steps(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
-    try:
-        return {
-            name: [
-                (float(time), float(value)) for time, value in (step.split(":") for step in text.split(","))
-            ]
-            for name, _, text in (pair.partition("=") for pair in pairs)
-        }
-    except ValueError:
-        raise click.BadParameter("write NAME=SECONDS:VALUE,..., such as sp=0:30,60:45") from None
+def _steps(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> Mapping[str, object]:
+    return by_name(pairs, points, "write NAME=SECONDS:VALUE,..., such as sp=0:30,60:45")
 
 
 def _named(flag: str, text: str) -> Callable[[Command], Command]:
@@ -109,7 +94,7 @@ def serve(
     except ValidationError as error:
         raise ConfigError("\n".join(explain(error, Setup))) from None
 
-    for number in EXIT_SIGNALS:
+    for number in {*EXIT_SIGNALS} & {*exit_signals()}:
         signal.signal(number, _exit)
     simulation = simulate(setup, seed)
     gc.freeze()

@@ -1,7 +1,6 @@
 """`cqctl solve`."""
 
 import logging
-import math
 import time
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import click
 
 from cqctl.analysis.solve.job import BOUNDS, Job
 from cqctl.analysis.solve.solver import Solver
-from cqctl.cli.options import rig_options, show, table
+from cqctl.cli.options import NumberRange, rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.config.drivers import driver_tables, resolve
 from cqctl.config.problem import method_of, problem_of, refuse_unless_it_fits
@@ -42,7 +41,7 @@ NOISY_SAMPLES = 16
 )
 @click.option(
     "--tolerance",
-    type=click.FloatRange(1e-12, 1),
+    type=NumberRange(1e-12, 1),
     default=Solver._field_defaults["tolerance"],
     show_default=True,
     help="The error at which to stop, as a share of the range of values.",
@@ -61,8 +60,6 @@ def solve(
     path: Path, state_dir: Path, source: str | None, method: str, tolerance: float, samples: int, bounds: bool
 ) -> None:
     """Compute the reference Q, and save it as the checkpoint. One that is there already is kept as a copy."""
-    if math.isnan(tolerance):
-        raise click.BadParameter("give a number.", param_hint="--tolerance")
     config = read_config(path, with_driver=False)
     if isinstance(config.driver, dict) and config.driver.get("kind") == "sim":
         config = read_config(path)

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 import os
 import signal
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from cqctl.analysis.sweep import executors
 from cqctl.analysis.sweep.cases import as_text, make_cases, parse_varied
 from cqctl.analysis.sweep.results import Result, draw, write_table
 from cqctl.analysis.sweep.runs import Curve, Job, learning_curve, scoring_ticks
-from cqctl.cli.options import json_option, show
+from cqctl.cli.options import NumberRange, json_option, show
 from cqctl.cli.progress import progress
 from cqctl.errors import CqctlError
 from cqctl.storage.files import unused_name
@@ -37,7 +36,7 @@ MOST_RUNS = 100_000
 @click.option("--steps", type=click.IntRange(1), default=2000, show_default=True, help="Ticks a run.")
 @click.option(
     "--duration",
-    type=click.FloatRange(0, 1e12, min_open=True),
+    type=NumberRange(0, 1e12, min_open=True),
     help="Seconds of plant time a run, in place of --steps: the fair way to vary loop.h.",
 )
 @click.option("--points", type=click.IntRange(1, 40), default=6, show_default=True, help="Scores a run.")
@@ -66,8 +65,6 @@ def sweep(
     output: Path | None,
 ) -> None:
     """Learn a simulated plant from nothing, for every combination of values and seeds, and compare."""
-    if duration is not None and math.isnan(duration):
-        raise click.BadParameter("give a number of seconds.", param_hint="--duration")
     results = [Result(case, {}) for case in make_cases(path, parse_varied(vary))]
     if len(results) * seeds > MOST_RUNS:
         raise click.BadParameter(f"that makes over {MOST_RUNS:,} runs.", param_hint="--seeds")

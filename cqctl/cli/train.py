@@ -10,7 +10,7 @@ from cqctl.analysis.train.reader import Reader
 from cqctl.analysis.train.training import Training
 from cqctl.cli.describe import ACTING
 from cqctl.cli.logs import printable
-from cqctl.cli.options import Command, rig_options, show, table
+from cqctl.cli.options import Command, by_name, rig_options, show, table
 from cqctl.cli.progress import progress
 from cqctl.config.problem import refuse_unless_it_fits
 from cqctl.config.reader import read_config
@@ -18,9 +18,7 @@ from cqctl.runtime.words import short
 
 
 def _mapping(_ctx: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if wrong := [pair for pair in pairs if "=" not in pair]:
-        raise click.BadParameter(f"give NAME=TITLE or NAME=NUMBER, not {wrong[0]!r}.")
-    return {name.strip(): title.strip() for name, title in (pair.split("=", 1) for pair in pairs)}
+    return by_name(pairs, str.strip, "give NAME=TITLE or NAME=NUMBER.")
 
 
 def _encoding(_ctx: click.Context, _option: click.Parameter, name: str | None) -> str | None:

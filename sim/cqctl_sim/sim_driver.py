@@ -25,6 +25,8 @@ class SimDriver(Driver[Setup]):
             require_known(rig.safe, plant.safe, f"the {plant.name} has no action")
         except ValueError as error:
             raise ConfigError(f"driver.plant: {error}.") from None
+        if missing := [name for name in plant.safe if name not in rig.safe]:
+            raise ConfigError(f"action.{missing[0]} is missing, and the {plant.name} must be given it.")
 
     @cached_property
     def _simulation(self) -> Simulation:

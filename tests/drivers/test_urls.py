@@ -90,3 +90,11 @@ def test_a_server_that_is_not_there_is_named(scheme):
         url = f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(DriverError, match=f"{url}: cannot open.*refused"), opened(SerialDriver, port=url):
             pass
+
+
+def test_a_search_for_a_port_that_is_no_regular_expression_is_named():
+    with (
+        pytest.raises(DriverError, match=r"cannot open the port \(nothing to repeat"),
+        opened(SerialDriver, port="hwgrep://*Uno*"),
+    ):
+        pass

@@ -65,6 +65,13 @@ def test_after_a_change_of_the_setpoint_the_policy_is_for_the_new_one(tmp_path):
     assert bench.files() == before
 
 
+def test_after_a_change_of_a_range_the_arrays_give_the_ends_of_their_own_table(bench):
+    Workbench(bench.folder, tables(state={"x": {"range": [-2, 2]}}))
+    bench("export", "-o", bench.folder / "policy.npz")
+    arrays = np.load(bench.folder / "policy.npz")
+    assert [*arrays["low"], *arrays["high"]] == arrays["nodes_x"][[0, -1]].tolist()
+
+
 def test_what_cannot_be_done_is_explained(bench):
     assert "--format" in bench("export", "-o", bench.folder / "policy", status=2)["error"]
     assert "No such file" in bench("export", "-o", bench.folder / "no/policy.h", status=1)["error"]

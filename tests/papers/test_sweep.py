@@ -47,6 +47,11 @@ def test_a_fault_ends_only_its_own_run(bench):
     ]
 
 
+def test_an_infinite_value_is_a_word_since_json_has_no_such_number(bench):
+    result = bench("sweep", "--vary", "limits.response_time=inf,50", "--steps", 2, "--seeds", 1, "--jobs", 1)
+    assert [case["values"]["limits.response_time"] for case in result["cases"]] == ["inf", 50]
+
+
 @pytest.mark.parametrize(
     ("varied", "words"),
     [

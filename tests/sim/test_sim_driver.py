@@ -59,6 +59,12 @@ def test_an_action_that_the_plant_lacks_is_named():
         driver_for("car", action={"gas": {"values": [0, 1], "safe": 0}})
 
 
+def test_an_action_that_the_config_lacks_is_named():
+    one_pump = {"action": {"v1": {"range": [0, 6], "safe": 0}}, "baseline": {"kind": "expr", "expr": "3"}}
+    with pytest.raises(ConfigError, match=r"action\.v2 is missing, and the tanks"):
+        driver_for("tanks", **one_pump).write({"v1": 3.0})
+
+
 def test_every_plants_preset_validates_without_numba_or_gymnasium():
     script = (
         "import pathlib, sys; from cqctl.config.reader import read_config\n"

@@ -122,6 +122,13 @@ def test_a_cut_row_and_one_with_too_many_cells_are_dropped():
     assert counts.dropped == {"malformed": 2}
 
 
+def test_a_stray_quote_does_not_swallow_the_rows_after_it():
+    rows = "time,x,u,note\n" + "".join(f"{time},0,0,\n" for time in range(100))
+    assert len(read(rows.replace("\n9,0,0,", '\n9,0,0,"lid off,\nand on again"'))[0]) == 100
+    with pytest.raises(CqctlError, match=r"after line 10: .*quote"):
+        read(rows.replace("\n9,0,0,", '\n9,0,0,"lid off'))
+
+
 def test_the_decimal_mark_settles_what_is_ambiguous():
     text = CLEAN.replace("1234.5", '"1,234"').replace("1.125", "0")
     with pytest.raises(CqctlError, match=r"line 4: x = 1,234 may be about 1, or 1234.*--decimal"):

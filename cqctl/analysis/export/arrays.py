@@ -13,7 +13,8 @@ from cqctl.learning.regulation import Regulation
 
 def write_npz(found: Found, q: Floats | None, file: BinaryIO) -> None:
     """`q` is a regular table of `found.grid`."""
-    problem, axes = found.problem, found.problem.axes
+    problem = found.problem
+    axes = (found.grid.problem if found.grid else problem).axes  # the config may have changed since
     arrays: dict[str, Any] = {
         "acting": found.acting,
         "action_names": list(problem.actions),

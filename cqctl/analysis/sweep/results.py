@@ -26,13 +26,17 @@ class Result(NamedTuple):
         costs = [point.cost for point in ends if math.isfinite(point.cost)]
         spread = np.percentile(costs, [50, 0, 100]).tolist() if costs else [None] * 3
         return {
-            "values": self.case.values,
+            "values": {key: _for_json(value) for key, value in self.case.values.items()},
             "runs": len(self.curves),
             "cost": dict(zip(("median", "best", "worst"), spread, strict=True)),
             "successes": sum(point.successes for point in ends),
             "failures": sum(point.failures for point in ends),
             "faults": {seed: curve.fault for seed, curve in self.curves.items() if curve.fault},
         }
+
+
+def _for_json(value: object) -> object:
+    return as_text(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def write_table(results: Sequence[Result], file: Path) -> None:

@@ -134,6 +134,8 @@ def table_rows(name: str, lines: Iterable[str], layout: Layout, has_arrivals: bo
     headings, number = {cell for cell in firsts if _kind(cell) == TEXT}, layout.start
     try:
         for cells in reader:
+            if layout.start + reader.line_num > number + 1 and _holds_rows(cells, layout.separator):
+                raise csv.Error("a cell holds the rows that follow it")
             number = layout.start + reader.line_num
             if cells and cells[0] in headings:
                 if number == layout.start + 1:  # so it is a tag that every row has
@@ -144,3 +146,8 @@ def table_rows(name: str, lines: Iterable[str], layout: Layout, has_arrivals: bo
             yield number, arrival, cells
     except csv.Error as error:
         raise CqctlError(f"{name}, after line {number}: {error}. Is a quote left open?") from None
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """A note may have several lines, but not with a whole row's separators."""
+    return any(line.count(separator) >= len(cells) - 1 for cell in cells for line in cell.splitlines()[1:])

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import socket
 import termios
 from pathlib import Path
@@ -61,7 +62,7 @@ def open_port(settings: SerialSettings, name: str) -> int:
         with port:
             _tune(port, settings)
             return os.dup(port.fileno())
-    except (OSError, ValueError, termios.error) as error:
+    except (OSError, ValueError, re.error, termios.error) as error:
         code = getattr(error, "errno", None) or 0
         cause = "it is locked" if code == errno.EAGAIN else os.strerror(code) if code > 0 else error
         if url.lower().startswith("socket://") and isinstance(error, OSError):
