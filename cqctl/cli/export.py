@@ -58,7 +58,8 @@ def export(path: Path, state_dir: Path, form: str | None, output: Path, max_byte
         else:
             result, words = _export_policy(path, state_dir, form, target, max_bytes)
     except OSError as error:
-        raise CqctlError(f"{output}: {error.strerror}.") from None
+        place = output if error.filename in (None, str(target)) else error.filename
+        raise CqctlError(f"{place}: {error.strerror}.") from None
     show({"file": str(output), "format": form, **result}, f"Wrote {output}: {words}.")
 
 
