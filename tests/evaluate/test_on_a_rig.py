@@ -28,8 +28,9 @@ def device(tmp_path):
 def bench(tmp_path, device):
     config = tables(
         driver=device.driver,
+        parameters={"most": 2},
         action={"u": {"values": [1, POLICY], "safe": SAFE}},
-        limits={"trip": "x > 2"},
+        limits={"trip": "x > most"},
         baseline={"kind": "expr", "expr": BASELINE},
     )
     return Workbench(tmp_path, merged(config, TOLERANT)).knowing(lambda agent: [1, 0])
@@ -75,7 +76,7 @@ def test_the_recording_shows_who_drove_and_is_not_taken_for_a_run(bench, tmp_pat
     bench("export", "-o", tmp_path / "ticks.csv")
     rows = list(csv.DictReader((tmp_path / "ticks.csv").read_text().splitlines()))
     begun = [(row["event"], float(row["u"])) for row in rows if "trial" in row["event"]]
-    assert begun == [("trial 1 baseline", BASELINE), ("trial 1 policy", POLICY)]
+    assert begun == [("trial 1 baseline most=2.0", BASELINE), ("trial 1 policy most=2.0", POLICY)]
     assert bench("replay")["ticks"] == 7
     assert "cqctl eval" in bench("replay", "--run", 2, status=2)["error"]
 
@@ -103,12 +104,13 @@ def test_with_no_trip_a_state_far_outside_its_range_ends_it(tmp_path, device):
         assert "x = 3 is far outside state.x.range" in json.loads(process.communicate(timeout=60)[0])["fault"]
 
 
-def test_stop_ends_it_and_learning_cannot_be_switched_on(bench, device, evaluation):
-    assert "eval" in bench("mode", "learn", status=1)["error"]
+def test_stop_ends_it_and_what_it_refuses_is_not_kept_for_the_next_run(bench, device, evaluation):
+    assert "eval" in bench("mode", "baseline", status=1)["error"]
+    assert "eval" in bench("set", "most=9", status=1)["error"]
     assert cqctl("stop", bench.config).returncode == 0
     assert evaluation.wait(60) == 1
     until(device.is_safe)
-    assert latch(bench)["halted"] == "safe"
+    assert [latch(bench)[key] for key in ("halted", "selected", "overrides")] == ["safe", "learn", {}]
 
 
 @pytest.mark.parametrize("victim", ["pid", "loop_pid"])

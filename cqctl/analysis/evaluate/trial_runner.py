@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -109,11 +108,6 @@ class TrialRunner(Controller):
         """Each operating point's Q was planned beforehand, but not for where a field or a profile goes."""
         is_on_trial = self._sums is not None and self._schedule.trials[self._number].is_policy
         return self.tracker.moves and is_on_trial and self.agent.acting == "grid" and super().may_plan()
-
-    def obey(self, order: Mapping[str, Any]) -> None:
-        if order["command"] in ("set", "arm") or order.get("mode", Mode.SAFE) != Mode.SAFE:
-            raise CqctlError("not now: `cqctl eval` is running. `cqctl stop` ends it")
-        super().obey(order)
 
     def act(self, index: int, sample: Sample | BadSample, late: bool = False) -> None:
         self._tick = index
