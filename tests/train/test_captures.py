@@ -33,7 +33,7 @@ def read(text, h=0.02, mapping=(), **changes):
     log = read_csv("log.txt", io.StringIO(text, newline=None), Wanted(config, dict(mapping)), None, counts)
     ticks = list(resample(log, counts))
     counts.used = sum(rows for *_, rows in ticks)
-    return np.array([(advance, sample["x"], sample["u"]) for advance, _, sample, _ in ticks]), counts
+    return np.array([(advance, sample["x"], sample["action.u"]) for advance, _, sample, _ in ticks]), counts
 
 
 def lines(spell):

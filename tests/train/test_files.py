@@ -24,7 +24,9 @@ def read(text, decimal=None, **mapping):
     """Each tick as (ticks since the last, x, u), and the counts."""
     config, counts = validate(tables(loop={"h": 1}), with_driver=False), RowCounts()
     log = read_csv("log.csv", io.StringIO(text, newline=None), Wanted(config, mapping), decimal, counts)
-    return [(advance, sample["x"], sample["u"]) for advance, _, sample, _ in resample(log, counts)], counts
+    return [
+        (advance, sample["x"], sample["action.u"]) for advance, _, sample, _ in resample(log, counts)
+    ], counts
 
 
 def timed(spell, title="time"):

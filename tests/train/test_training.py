@@ -71,6 +71,13 @@ def test_a_signal_is_made_from_its_field_or_read_ready_made(tmp_path, title):
     assert_knows_the_integrator(bench)
 
 
+def test_a_field_may_have_an_actions_name(tmp_path):
+    bench, log = integrator(tmp_path, signal={"x": {"field": "u"}}), walk()
+    log["field.u"] = log.pop("x")
+    train(bench, log)
+    assert_knows_the_integrator(bench)
+
+
 def test_bad_tripped_and_stuck_rows_are_counted_and_learning_goes_on(tmp_path):
     signal = {"x": {"valid": [-5, 5]}, "tick": {"stuck_after": 1}}
     bench = integrator(tmp_path, signal=signal, limits={"trip": "amps + 0 * tick > 3"})

@@ -168,9 +168,10 @@ class Columns:
                 used += inputs
         for name in used:
             self._use(name)
-        self.indices |= {name: index for name, index in actions.items() if index is not None}
-        by_name = {name: action.model_copy(update={"field": None}) for name, action in config.action.items()}
-        config = config.model_copy(update={"signal": self._signals, "action": by_name, "baseline": None})
+        # Keys of their own, since a field may have an action's name.
+        self.indices |= {f"action.{name}": index for name, index in actions.items() if index is not None}
+        keyed = {key: it.model_copy(update={"field": f"action.{key}"}) for key, it in config.action.items()}
+        config = config.model_copy(update={"signal": self._signals, "action": keyed, "baseline": None})
         config = self._with_logged_parameters(config, parameters)
         self.config = with_keys(config, episode={"settled": None}, limits=limits)
 

@@ -87,9 +87,10 @@ class _Resampler:
     def __init__(self, log: Log, first: Floats, counts: RowCounts) -> None:
         config, self._log, self._counts = log.config, log, counts
         self._columns = {key: column for column, key in enumerate(log.keys, AT)}
-        self._actions = [self._columns[name] for name in config.action]
+        actions = [str(action.field) for action in config.action.values()]
+        self._actions = [self._columns[key] for key in actions]
         self._ends = [self._columns[key] for key in ENDS if key in self._columns]
-        held = (TIME, EPISODE, HALTED, *ENDS, *config.action)
+        held = (TIME, EPISODE, HALTED, *ENDS, *actions)
         self._smooth = [
             at for key, at in self._columns.items() if key not in held and "parameter." not in key
         ]
