@@ -174,7 +174,7 @@ def compare(path: Path, state_dir: Path, request: Request) -> dict[str, Any]:
             "Let `cqctl run` learn for longer."
         )
     points, asked = [], scenario.Upsets(steps, loads)
-    for values in combinations(parameters, sets):
+    for values in combinations(config, parameters, sets):
         upsets = asked if plain or steps or loads or profiles else scenario.usual_upsets(config, values)
         scenario.refuse_unless_possible(config, values, upsets)
         whole_profiles = bool(profiles) or (has_setpoint and not plain)

@@ -99,6 +99,13 @@ def test_a_goal_that_run_or_set_would_refuse_is_refused(tmp_path, setpoint, opti
     assert "asks for temperature = 72" in bench("eval", "--plain", *options, status=2)["error"]
 
 
+@pytest.mark.parametrize("options", [["--plain"], []])
+def test_a_setpoint_past_a_limit_is_refused(tmp_path, options):
+    bench = heater(tmp_path, limits={"trip": "temperature > 52"})
+    error = bench("eval", "--set", "setpoint=40,60", *options, status=2)["error"]
+    assert error.startswith("--set setpoint asks for temperature = 60")
+
+
 def test_with_no_baseline_the_safe_action_is_called_that(tmp_path):
     text = describe(heater(tmp_path, baseline=None)("eval", "--plain", "--trials", 3, "--duration", 100))
     assert "The policy is better than the safe action" in text

@@ -44,7 +44,7 @@ def under_profiles(config: Config, profiles: Mapping[str, list[list[float]]]) ->
     for name, points in profiles.items():
         refuse_unless_known("--profile", name, config.parameters, "in [parameters]")
         for value in [extreme(value for _, value in points) for extreme in (min, max)]:
-            _refuse_past_limits(config, "--profile", name, first_values(config) | {name: value})
+            refuse_past_limits(config, "--profile", name, first_values(config) | {name: value})
             Settable(config).check(name, value)
         try:
             replaced[name] = Parameter(profile=points)
@@ -78,7 +78,7 @@ def refuse_unless_possible(config: Config, parameters: Mapping[str, float], upse
         if config.parameters[name].profile:
             raise ConfigError(f"--step {name}: it follows a profile. Hold it with --set {name}=VALUE.")
         Settable(config).check(name, parameters[name] + size)
-        _refuse_past_limits(config, "--step", name, {**parameters, name: parameters[name] + size})
+        refuse_past_limits(config, "--step", name, {**parameters, name: parameters[name] + size})
     for name, size in upsets.loads.items():
         refuse_unless_known("--load", name, config.action, "an action")
         if not _takes_any_value(config, name):
@@ -126,7 +126,7 @@ def bands(config: Config, parameters: Mapping[str, float], given: Mapping[str, f
     return {name: BAND * (high - low) for name, (low, high) in spans.items()} | dict(given)
 
 
-def _refuse_past_limits(config: Config, option: str, name: str, parameters: Mapping[str, float]) -> None:
+def refuse_past_limits(config: Config, option: str, name: str, parameters: Mapping[str, float]) -> None:
     held = {signal: it.at(parameters) for signal, it in setpoints(config).items() if it.parameter == name}
     for (signal, kind, is_upper), level in limits(config).items():
         if signal in held and (held[signal] - level.at(parameters)) * (1 if is_upper else -1) >= 0:

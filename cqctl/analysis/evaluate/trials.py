@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cqctl.analysis.evaluate.scenario import FIRST_HORIZONS, Test, refuse_unless_known
+from cqctl.analysis.evaluate.scenario import FIRST_HORIZONS, Test, refuse_past_limits, refuse_unless_known
 from cqctl.analysis.learnt import replanned, restored
 from cqctl.config.parameters import held_still
 from cqctl.config.schema import Config
@@ -73,9 +73,14 @@ def under_sets(config: Config, sets: Mapping[str, list[float]]) -> Config:
     return held_still(config, [name for name in sets if config.parameters[name].profile])
 
 
-def combinations(parameters: Mapping[str, float], sets: Mapping[str, list[float]]) -> list[dict[str, float]]:
+def combinations(
+    config: Config, parameters: Mapping[str, float], sets: Mapping[str, list[float]]
+) -> list[dict[str, float]]:
     rows = itertools.product(*sets.values())
-    return [{**parameters, **dict(zip(sets, values, strict=True))} for values in rows]
+    found = [{**parameters, **dict(zip(sets, values, strict=True))} for values in rows]
+    for values, name in itertools.product(found, sets):
+        refuse_past_limits(config, "--set", name, values)
+    return found
 
 
 def operating_point(
