@@ -17,8 +17,9 @@ from cqctl.analysis.probe.response import Response
 from cqctl.cli.logs import printable
 from cqctl.cli.options import FAULT_EXIT, NumberRange, rig_options, show, table
 from cqctl.config.drivers import make_driver
+from cqctl.config.parameters import moving, with_parameters
 from cqctl.config.reader import read_config
-from cqctl.config.schema import Config
+from cqctl.config.schema import Config, Parameter
 from cqctl.driver import BadSample
 from cqctl.errors import CqctlError, describe
 from cqctl.runtime.claims import claiming
@@ -26,6 +27,8 @@ from cqctl.runtime.control_socket import ControlServer, Ending
 from cqctl.runtime.exits import exit_signals
 from cqctl.runtime.statistics import finite
 from cqctl.runtime.suspend import staying_awake
+from cqctl.storage.latch import read_latch
+from cqctl.storage.parameters import in_force
 from cqctl.storage.state_dir import owning
 
 DIRECTIONS = {1: "raises {}", -1: "lowers {}", 0: "moves {} either way, depending on the state"}
@@ -43,7 +46,7 @@ STOPS = {True: "the stop works", False: "THE STOP DOES NOT WORK", None: "the sto
 )
 def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float | None) -> None:
     """Show what the rig sends, its noise, and the shortest h that the link allows. No action is sent."""
-    config = read_config(path)
+    config = _as_set(read_config(path), state_dir)
     driver = make_driver(config, path.resolve().parent)
     seconds = pulse_time or max(0.2, 10 * config.loop.h)
     if pulse and not yes:
@@ -76,6 +79,13 @@ def probe(path: Path, state_dir: Path, pulse: bool, yes: bool, pulse_time: float
     )
     show(_as_json(findings, pulses.responses), _as_text(config, findings, pulses.responses))
     click.get_current_context().exit(int(bool(findings.problems)) if is_stopped else FAULT_EXIT)
+
+
+def _as_set(config: Config, state_dir: Path) -> Config:
+    """A limit may read a parameter that `cqctl set` has changed."""
+    values = in_force(config, read_latch(state_dir))
+    still = values.keys() - moving(config)
+    return with_parameters(config, {name: Parameter(value=values[name]) for name in still})
 
 
 def _warning(config: Config, seconds: float) -> str:
