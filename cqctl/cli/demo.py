@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -25,6 +26,7 @@ from cqctl.control.controller import Controller
 from cqctl.errors import CqctlError
 from cqctl.learning.stored import open_policy
 from cqctl.monitor.report import check_output, write_report
+from cqctl.runtime.exits import exit_signals
 from cqctl.runtime.extent import Extent
 from cqctl.storage.state_dir import default_state_dir
 from cqctl_sim import scores
@@ -82,6 +84,8 @@ def demo(preset: str, steps: int | None, seed: int, output: Path | None, port: i
         path = Path(shutil.copy(path, folder))  # so that the commands that the page names are short
         state_dir = default_state_dir(path)
         status = run_daemon(config, path, state_dir, Extent(steps), port=port)
+        for number in exit_signals():  # the daemon leaves them without effect
+            signal.signal(number, signal.default_int_handler)
         if status["fault"]:
             raise CqctlError(f"the demo ended in a fault: {status['fault']}")
         if not status["updates"]:
