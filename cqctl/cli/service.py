@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from cqctl.cli.options import rig_options, show
+from cqctl.cli.output import complaint
 from cqctl.cli.web import web_options
 from cqctl.config.reader import read_config
 from cqctl.errors import CqctlError
@@ -18,6 +19,8 @@ from cqctl.runtime.service import UNITS, Installation, installation, under
 from cqctl.storage.files import replacing, unused_name
 
 log = logging.getLogger(__name__)
+
+CURES = {PermissionError: " Run it with sudo.", FileNotFoundError: " Installing needs systemd."}
 
 
 @click.group()
@@ -81,7 +84,6 @@ def _carry_out(plan: Installation, root: Path) -> None:
         for command in plan.commands:
             subprocess.run(command, check=True, capture_output=True, text=True)
     except OSError as error:
-        cure = "Run it with sudo" if isinstance(error, PermissionError) else "Installing needs systemd"
-        raise CqctlError(f"{error.filename}: {error.strerror}. {cure}.") from None
+        raise CqctlError(complaint(error) + CURES.get(type(error), "")) from None
     except subprocess.CalledProcessError as error:
         raise CqctlError(f"`{shlex.join(error.cmd)}` failed: {error.stderr.strip()}") from None

@@ -60,3 +60,10 @@ def test_a_file_that_cannot_be_used_is_named_in_json_too(tmp_path):
         result = cqctl(*words.split(), "--json", cwd=tmp_path)
         assert result.returncode == 1
         assert json.loads(result.stdout)["error"] == f"{events.relative_to(tmp_path)}: Is a directory."
+
+
+def test_systemd_is_not_blamed_for_a_file_that_cannot_be_installed(tmp_path):
+    cqctl("init", "heater", cwd=tmp_path)
+    (tmp_path / "etc").touch()
+    result = cqctl("service", "install", "heater.toml", "--root", tmp_path, "--json", cwd=tmp_path)
+    assert json.loads(result.stdout)["error"] == f"{tmp_path}/etc/systemd/system: Not a directory."
