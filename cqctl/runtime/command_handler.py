@@ -142,8 +142,11 @@ class CommandHandler:
                 refusal = None if self.is_paused else "the pause was broken off"
                 self.is_paused = False
             case _:
+                before = self._controller.mode_state
                 try:
                     self._command({"command": kind, **message})
                 except CqctlError as error:
+                    if self._controller.mode_state is not before:  # no refusal: the driver raised halfway
+                        raise
                     refusal = str(error)
         self._link.send("done", id=number, refusal=refusal)

@@ -4,10 +4,13 @@ import itertools
 import math
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from cqctl.driver import Stop
+from cqctl.errors import DriverError
+from cqctl.runtime.control_socket import Ending, NotRunning, ask
 from tests.support.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
 from tests.support.drivers import Integrator
 from tests.support.process import until
@@ -182,3 +185,34 @@ def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig):
     assert "check the rig" in rig("safe", status=3)["error"]
     os.kill(rig.start("--arm").loop_pid, signal.SIGKILL)
     assert rig.end(None)[1]["stop"] == "failed"
+
+
+class Balking(Integrator):
+    """It raises once in the call that a file names."""
+
+    def _balk(self, call):
+        if Path(call).exists():
+            Path(call).unlink()
+            raise DriverError(f"the card is too busy to {call}")
+
+    def start(self):
+        self._balk("start")
+
+    def write(self, action):
+        with Path("actions").open("a") as file:
+            print(action["u"], file=file)
+
+    def make_safe(self):
+        self._balk("stop")
+        super().make_safe()
+
+
+@pytest.mark.parametrize(("mode", "command", "call"), [("learn", "stop", "stop"), ("safe", "arm", "start")])
+def test_a_driver_that_raises_in_a_command_ends_the_run_safe(rig, tmp_path, mode, command, call):
+    rig.configure(**ALWAYS_ON, driver={"kind": f"{__name__}:Balking"}).start("--mode", mode, cwd=tmp_path)
+    (tmp_path / call).touch()
+    with pytest.raises((Ending, NotRunning)):
+        ask(rig.state, command)
+    status, report = rig.end(None)
+    assert (status, report["fault"]) == (3, f"the card is too busy to {call}")
+    assert float((tmp_path / "actions").read_text().split()[-1]) == SAFE
