@@ -120,7 +120,7 @@ class Ring:
         """A copy of the records since the last call that are not overwritten, and the first one's number."""
         stop = self._written[0]
         start = max(self._read[0], stop - self._capacity)
-        records = self._records.take(np.arange(start, stop), mode="wrap")
+        records = self._records.take(np.arange(start, stop) % self._capacity)  # its own wrap counts the laps
         whole_from = min(stop, max(start, self._written[0] + 1 - self._capacity))
         self.lost += whole_from - self._read[0]
         self._read[0] = stop

@@ -24,6 +24,15 @@ def test_a_full_ring_overwrites_the_oldest_and_counts_them(monkeypatch):
     assert ring.lost == 37 - len(seen)
 
 
+def test_a_ring_drains_after_any_number_of_ticks():
+    (bench := Bench()).tick(x=0.5)
+    ring = ring_module.Ring(bench.config, SharedMemory())
+    ring._written[0] = ring._read[0] = 2**62
+    ring.publish(7, 0.0, False, 0.0, 0, {}, bench.controller)
+    first, records = ring.drain()
+    assert (first, records["tick"].tolist()) == (2**62, [7])
+
+
 def test_quantiles_are_within_a_bin_of_numpys():
     micros, histogram = np.random.default_rng(0).lognormal(2, 1.5, 50_000), Histogram()
     histogram.add(micros * 1e-6)
