@@ -49,12 +49,18 @@ def claiming(
     driver: "Driver[Any]", config: Path, patience: float = PATIENCE
 ) -> Iterator[list[socket.socket]]:
     """Raises Busy or Unanswered. The config file is claimed too, if it is free, for a stop to find."""
-    exclusive, deadline = rig_addresses(driver, config), time.monotonic() + patience
-    with contextlib.ExitStack() as stack:
-        claims = [stack.enter_context(_wait_for(address, deadline)) for address in exclusive]
+    with claiming_rig(driver, config, patience) as claims, contextlib.ExitStack() as stack:
         if claim := _take(file_address(config)):
             claims.append(stack.enter_context(claim))
         yield claims
+
+
+@contextlib.contextmanager
+def claiming_rig(driver: "Driver[Any]", config: Path, patience: float) -> Iterator[list[socket.socket]]:
+    """Without the config file, by which another of several devices may be known."""
+    addresses, deadline = rig_addresses(driver, config), time.monotonic() + patience
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(_wait_for(address, deadline)) for address in addresses]
 
 
 def _wait_for(address: str, deadline: float) -> socket.socket:

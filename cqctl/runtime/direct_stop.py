@@ -12,7 +12,7 @@ from cqctl.config.schema import Config
 from cqctl.driver import Driver, Stop
 from cqctl.driver_group import joint_verdict, stop_each
 from cqctl.errors import CheckRig, ConfigError, CqctlError, describe
-from cqctl.runtime.claims import claiming, rig_addresses
+from cqctl.runtime.claims import claiming_rig, rig_addresses
 from cqctl.runtime.control_socket import Unanswered
 from cqctl.storage.last_config import last_config
 from cqctl.storage.latch import note_stop, read_latch
@@ -78,7 +78,7 @@ def send_stop(driver: Driver[Any], path: Path, patience: float | None) -> Stop:
     with contextlib.ExitStack() as stack:
         try:
             if patience is not None:
-                stack.enter_context(claiming(driver, path, patience))
+                stack.enter_context(claiming_rig(driver, path, patience))
         except Unanswered:  # its owner hangs, and may yet wake and drive on
             _send(driver)
             raise

@@ -189,6 +189,23 @@ def test_a_port_that_is_missing_or_claimed_keeps_no_other_from_a_direct_stop(tmp
         assert supply.is_safe()
 
 
+class Nameless(Driver):
+    stopped = threading.Event()
+
+    def read(self, deadline):
+        return {}
+
+    def write(self, action):
+        self.stopped.set()
+
+
+def test_a_device_with_an_address_keeps_none_without_one_from_a_direct_stop(tmp_path, meter, supply):
+    path, devices = tmp_path / "rig.toml", ({"kind": f"{__name__}:Nameless"}, meter.driver, supply.driver)
+    nameless, _, addressed = build(*devices, **TWO_ACTIONS).members()
+    addressed.make_safe_unattached = lambda: send_stop(nameless, path, 0.0)  # while its own stop goes on
+    assert (send_stop(addressed, path, 0.0), Nameless.stopped.is_set()) == (Stop.SENT, True)
+
+
 def test_a_run_first_stops_each_device_that_the_last_one_may_have_left_on(tmp_path, supply):
     config = validate(tables(driver=[METER | {"port": str(tmp_path / "missing")}, supply.driver]))
     keep_config(tmp_path, config)
