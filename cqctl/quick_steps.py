@@ -45,6 +45,11 @@ def _step(
 class QuickRun:
     def __init__(self, config: Config, agent: Agent) -> None:
         self._agent, self._action = agent, np.zeros(len(config.action))
+        listed = {  # an answer is a row, so a trial too must keep to Q's values
+            name: action.model_copy(update={"range": None, "values": list(agent.problem.actions[name])})
+            for name, action in config.action.items()
+        }
+        config = config.model_copy(update={"action": listed})
         self.watch = Watch(config, agent, agent.step_arrays[0].state, self._action)
         self.step = bound(_step, (*agent.step_arrays, *self.watch.efforts.arrays), 0.0, 0)
         self._choices, self._record = agent.problem.choices, self.watch.efforts.arrays[0][0]

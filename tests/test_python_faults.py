@@ -91,6 +91,12 @@ def test_a_learner_finds_a_rig_that_is_dead_from_the_start():
     assert "no effect" in learner.fault
 
 
+def test_a_learner_that_has_only_q_tries_a_dead_rig_with_one_of_its_values():
+    changes = {"action": {"u": {"values": None, "range": [-1, 1.5]}}, "learning": {"planning": False}}
+    drive(learner := cqctl.Learner(merged(CART, changes)), dead(Cart), 3000)
+    assert "no effect" in learner.fault
+
+
 def test_a_baseline_that_leads_back_into_the_grid_may_want_an_unlisted_value():
     changes = {
         "parameters": {"goal": {"profile": [[0, 0], [100, 0]]}},
