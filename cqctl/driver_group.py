@@ -65,6 +65,8 @@ def joint_verdict(outcomes: Sequence[Stop | Exception | None]) -> Stop:
     """Raises DriverError, with the words of each device that failed."""
     if complaints := [describe(each).rstrip(".") for each in outcomes if isinstance(each, Exception)]:
         raise DriverError("; ".join(complaints))
+    if Stop.FAILED in outcomes:
+        raise DriverError(SAYS_FAILED)
     return Stop.CONFIRMED if all(each is Stop.CONFIRMED for each in outcomes) else Stop.SENT
 
 

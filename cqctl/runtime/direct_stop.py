@@ -108,7 +108,7 @@ def _stop_addresses(driver: Driver[Any]) -> set[str]:
 
 def _send(driver: Driver[Any]) -> Stop:
     try:
-        return Stop.CONFIRMED if driver.make_safe_unattached() is Stop.CONFIRMED else Stop.SENT
+        return joint_verdict([driver.make_safe_unattached()])
     except Exception as error:  # a user's own driver may raise anything
         raise CqctlError(describe(error)) from None
 

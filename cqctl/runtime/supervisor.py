@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from cqctl.config.problem import method_of
 from cqctl.control.modes import HALTED, Event, Mode, ModeState
 from cqctl.driver import Stop
+from cqctl.driver_group import joint_verdict
 from cqctl.errors import CheckRig, CqctlError, describe
 from cqctl.runtime import commands, realtime
 from cqctl.runtime.child import Child
@@ -261,11 +262,11 @@ class Supervisor:
     def _rescue(self) -> None:
         self._stop = Stop.PENDING
         try:
-            verdict = self.parts.driver.rescue()
+            verdict = joint_verdict([self.parts.driver.rescue()])
         except Exception as error:
             self._note_stop(Stop.FAILED, describe(error))
         else:
-            self._note_stop(Stop.CONFIRMED if verdict is Stop.CONFIRMED else Stop.SENT)
+            self._note_stop(verdict)
 
     def _revision(self) -> int:
         """It changes whenever there is something new to save."""

@@ -180,8 +180,14 @@ class Unstoppable(Integrator):
         return Stop.FAILED
 
 
-def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig):
-    rig.configure(driver={"kind": f"{__name__}:Unstoppable"})
+class BeyondRescue(Integrator):
+    def rescue(self):
+        return Stop.FAILED
+
+
+@pytest.mark.parametrize("kind", ["Unstoppable", "BeyondRescue"])
+def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig, kind):
+    rig.configure(driver={"kind": f"{__name__}:{kind}"})
     assert "check the rig" in rig("safe", status=3)["error"]
     os.kill(rig.start("--arm").loop_pid, signal.SIGKILL)
     assert rig.end(None)[1]["stop"] == "failed"
