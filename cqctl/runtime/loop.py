@@ -70,8 +70,8 @@ class Loop:
         self._controller.begin()
         if self._controller.mode_state.mode in HALTED:
             self._handler.stops.begin()
-        else:  # only now does it no longer matter whether the last run left the rig on
-            self._handler.stops.cancel()
+        elif self._handler.stops.state is None:  # a stop of this run is seen through
+            self._handler.stops.cancel()  # only now does it no longer matter whether the last left the rig on
         self._handler.gaps.excuse()
         if isinstance(sample, BadSample):
             self._handler.fault(f"no first sample in {parts.timing.start:g} s ({sample})")
@@ -164,6 +164,8 @@ class Loop:
         stops = self._handler.stops
         is_untouched = not self._parts.ring.written and stops.state is None and self._driver.is_absent()
         if self._controller.mode_state.mode is not Mode.OBSERVE and not is_untouched:
-            self._driver.make_safe()
-            stops.begin()
+            try:
+                self._driver.make_safe()
+            finally:  # or the supervisor may not know that mode observe has ended, and that a stop is owed
+                stops.begin()
         stops.finish()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cqctl.driver import Stop
+from cqctl.driver import BadSample, Drop, Stop
 from cqctl.errors import DriverError
 from cqctl.runtime.control_socket import Ending, NotRunning, ask
 from tests.support.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
@@ -222,3 +222,35 @@ def test_a_driver_that_raises_in_a_command_ends_the_run_safe(rig, tmp_path, mode
     status, report = rig.end(None)
     assert (status, report["fault"]) == (3, f"the card is too busy to {call}")
     assert float((tmp_path / "actions").read_text().split()[-1]) == SAFE
+
+
+class Jammed(Integrator):
+    def make_safe(self):
+        raise OSError("the card has gone")
+
+
+def test_a_stop_that_raises_in_mode_observe_has_failed(rig):
+    rig.configure(driver={"kind": f"{__name__}:Jammed"}, limits={"trip": "x > 0"})
+    assert rig("run", "--mode", "observe", status=3)["stop"] == "failed"
+
+
+class Late(Integrator):
+    """It speaks only once it has been stopped, and only then finds that the stop has failed."""
+
+    is_stopped, samples = False, 0
+
+    def read(self, deadline):
+        self.samples += self.is_stopped
+        return {"x": 0.5, "u": 1.0} if self.samples else BadSample(Drop.STALE)
+
+    def make_safe(self):
+        self.is_stopped = True
+
+    def confirm_stop(self):
+        return Stop.FAILED if self.samples else Stop.PENDING
+
+
+def test_the_first_sample_does_not_end_the_check_of_a_stop_into_mode_observe(rig):
+    rig.configure(driver={"kind": f"{__name__}:Late"}).start(ticks=0)
+    ask(rig.state, "mode", mode="observe")
+    rig.until(lambda status: status["stop"] == "failed")
