@@ -14,7 +14,7 @@ from cqctl.errors import CqctlError
 from cqctl.runtime.claims import claiming
 from cqctl.runtime.commands import refuse_unless_possible
 from cqctl.runtime.control_socket import ControlServer, ControlSocket
-from cqctl.runtime.direct_stop import stop_former_rig
+from cqctl.runtime.direct_stop import driven_config, stop_former_rig
 from cqctl.runtime.home import Home
 from cqctl.runtime.reception import Reception
 from cqctl.storage.last_config import keep_config
@@ -74,8 +74,14 @@ def daemon(
             log.warning(
                 "The rig will not move (%s). `cqctl arm` or `cqctl run --arm` resumes control.", reason
             )
+        supervisor = Supervisor(parts, Home(folder, lock, control), latch, recorder, reception)
+        driven = driven_config(path, folder)
         keep_config(folder, config)
-        yield Supervisor(parts, Home(folder, lock, control), latch, recorder, reception)
+        try:
+            yield supervisor
+        finally:
+            if driven and supervisor.refusal:  # the rig is as the last run left it, and so is its stop
+                keep_config(folder, driven)
 
 
 def first_mode_state(latch: Latch, mode: Mode | None) -> ModeState:

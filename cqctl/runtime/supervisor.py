@@ -63,6 +63,7 @@ class Supervisor:
         self._stop: Stop | None = None  # what is known of this run's last one
         self._stop_error = latch.stop_error
         self.unsaved: str | None = None  # once the run is over: why the disk lacks some of its state
+        self.refusal: str | None = None  # why the loop would not begin, in which case it has sent no action
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
         self.saves_plans = True  # planning alone calls for a checkpoint
@@ -103,8 +104,8 @@ class Supervisor:
                 complaint = self._watch(exit_request)
             finally:
                 self._finish(complaint)
-        if self._outcome and "refusal" in self._outcome:
-            raise CqctlError(self._outcome["refusal"])
+        if self.refusal is not None:
+            raise CqctlError(self.refusal)
         return self.status()
 
     def _be_the_loop(self, link: Link, extent: Extent) -> None:
@@ -180,7 +181,7 @@ class Supervisor:
             case "closing":
                 self._patience += CLOSE_TIME
             case "ended":
-                self._outcome = message
+                self._outcome, self.refusal = message, message.get("refusal")
 
     def _note(self, mode_state: ModeState) -> None:
         halted = str(mode_state.mode) if mode_state.mode in HALTED else None
@@ -256,7 +257,7 @@ class Supervisor:
             {"kind": "ended", "after": parts.ring.written, "planned": parts.planned[0], "q": q}
         )
         self.recorder.finish()
-        if "refusal" not in outcome:
+        if self.refusal is None:
             log.info("The run ended: %s.", cause or outcome["why"])
 
     def _rescue(self) -> None:

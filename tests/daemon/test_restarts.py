@@ -109,6 +109,7 @@ def test_a_refused_run_with_arm_does_not_forget_that_the_rig_was_left_on(rig, tm
         until(device.is_driven)
         rig.kill()
         device.x = "ERROR"
+        rig.configure(**ALWAYS_ON | {"limits": limits}, driver=device.driver | {"action": "MISSPELT {u}"})
         assert "no action was sent" in rig("run", "--arm", status=1)["error"]
         assert device.is_driven()
         assert read_latch(rig.state).stop_error
