@@ -4,10 +4,13 @@ import itertools
 import math
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
-from cqctl.driver import Stop
+from cqctl.driver import BadSample, Drop, Stop
+from cqctl.errors import DriverError
+from cqctl.runtime.control_socket import Ending, NotRunning, ask
 from tests.support.devices import ALWAYS_ON, POISON, SAFE, AskingDevice, PtyDevice, PushingDevice
 from tests.support.drivers import Integrator
 from tests.support.process import until
@@ -177,8 +180,77 @@ class Unstoppable(Integrator):
         return Stop.FAILED
 
 
-def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig):
-    rig.configure(driver={"kind": f"{__name__}:Unstoppable"})
+class BeyondRescue(Integrator):
+    def rescue(self):
+        return Stop.FAILED
+
+
+@pytest.mark.parametrize("kind", ["Unstoppable", "BeyondRescue"])
+def test_a_stop_that_the_driver_calls_failed_is_not_taken_for_sent(rig, kind):
+    rig.configure(driver={"kind": f"{__name__}:{kind}"})
     assert "check the rig" in rig("safe", status=3)["error"]
     os.kill(rig.start("--arm").loop_pid, signal.SIGKILL)
     assert rig.end(None)[1]["stop"] == "failed"
+
+
+class Balking(Integrator):
+    """It raises once in the call that a file names."""
+
+    def _balk(self, call):
+        if Path(call).exists():
+            Path(call).unlink()
+            raise DriverError(f"the card is too busy to {call}")
+
+    def start(self):
+        self._balk("start")
+
+    def write(self, action):
+        with Path("actions").open("a") as file:
+            print(action["u"], file=file)
+
+    def make_safe(self):
+        self._balk("stop")
+        super().make_safe()
+
+
+@pytest.mark.parametrize(("mode", "command", "call"), [("learn", "stop", "stop"), ("safe", "arm", "start")])
+def test_a_driver_that_raises_in_a_command_ends_the_run_safe(rig, tmp_path, mode, command, call):
+    rig.configure(**ALWAYS_ON, driver={"kind": f"{__name__}:Balking"}).start("--mode", mode, cwd=tmp_path)
+    (tmp_path / call).touch()
+    with pytest.raises((Ending, NotRunning)):
+        ask(rig.state, command)
+    status, report = rig.end(None)
+    assert (status, report["fault"]) == (3, f"the card is too busy to {call}")
+    assert float((tmp_path / "actions").read_text().split()[-1]) == SAFE
+
+
+class Jammed(Integrator):
+    def make_safe(self):
+        raise OSError("the card has gone")
+
+
+def test_a_stop_that_raises_in_mode_observe_has_failed(rig):
+    rig.configure(driver={"kind": f"{__name__}:Jammed"}, limits={"trip": "x > 0"})
+    assert rig("run", "--mode", "observe", status=3)["stop"] == "failed"
+
+
+class Late(Integrator):
+    """It speaks only once it has been stopped, and only then finds that the stop has failed."""
+
+    is_stopped, samples = False, 0
+
+    def read(self, deadline):
+        self.samples += self.is_stopped
+        return {"x": 0.5, "u": 1.0} if self.samples else BadSample(Drop.STALE)
+
+    def make_safe(self):
+        self.is_stopped = True
+
+    def confirm_stop(self):
+        return Stop.FAILED if self.samples else Stop.PENDING
+
+
+def test_the_first_sample_does_not_end_the_check_of_a_stop_into_mode_observe(rig):
+    rig.configure(driver={"kind": f"{__name__}:Late"}).start(ticks=0)
+    ask(rig.state, "mode", mode="observe")
+    rig.until(lambda status: status["stop"] == "failed")
