@@ -39,7 +39,7 @@ from cqctl.config.reader import read_config
 from cqctl.config.schema import Config
 from cqctl.errors import ConfigError, CqctlError
 from cqctl.runtime.shared import SharedMemory
-from cqctl.storage.files import unused_name
+from cqctl.storage.files import require_writable, unused_name
 
 log = logging.getLogger(__name__)
 
@@ -218,8 +218,8 @@ def _plot_file(output: Path | None, beside: Path | None) -> Path | None:
     """Settled before the trials, which may take hours."""
     if output and output.suffix.lower() != ".png":
         raise ConfigError(f"{output}: the plot is a PNG. Give -o a name that ends in .png.")
-    if output and not os.access(output.parent, os.W_OK):
-        raise ConfigError(f"{output.parent} is no folder that you may write in. Give another -o FILE.")
+    if output:
+        require_writable(output)
     if output or not beside:
         return output
     return unused_name(

@@ -71,7 +71,7 @@ def _chosen(found: list[Entry], to: str, state_dir: Path) -> Entry:
 
 
 def _time(text: str) -> datetime:
-    age = re.fullmatch(r"(\d+\.?\d*) *([a-z]+?)s?", text.strip())
+    age = re.fullmatch(r"(\d+\.?\d*) *([a-z]+?)(?:(?<=[a-z]{3})s)?", text.strip())
     try:
         if age and age[2] in UNITS:
             then = datetime.now().astimezone() - timedelta(seconds=float(age[1]) * UNITS[age[2]])

@@ -18,7 +18,7 @@ from cqctl.analysis.sweep.runs import Curve, Job, learning_curve, scoring_ticks
 from cqctl.cli.options import NumberRange, json_option, show
 from cqctl.cli.progress import progress
 from cqctl.errors import CqctlError
-from cqctl.storage.files import unused_name
+from cqctl.storage.files import require_writable, unused_name
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,7 @@ def sweep(
         raise click.BadParameter(f"that makes over {MOST_RUNS:,} runs.", param_hint="--seeds")
     stem = (output or unused_name(path.with_suffix(".csv"), "sweep")).as_posix()
     csv, png = (Path(stem.removesuffix(".csv").removesuffix(".png") + suffix) for suffix in (".csv", ".png"))
-    if not os.access(csv.parent, os.W_OK):
-        raise CqctlError(f"{csv.parent}: no folder that can be written to. Give another --output.")
+    require_writable(csv)
     work = []
     for result, number in itertools.product(results, range(seeds)):
         config = result.case.config

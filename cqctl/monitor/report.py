@@ -1,7 +1,6 @@
 """The live page's pictures as one file, from a state directory's checkpoint and recordings."""
 
 import itertools
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,7 +29,7 @@ from cqctl.runtime.control_socket import NotRunning, Starting, ask
 from cqctl.runtime.statistics import Statistics
 from cqctl.storage.checkpoint import Checkpoint, load_checkpoint
 from cqctl.storage.conditions import conditions_of, refuse_conflicts
-from cqctl.storage.files import replacing
+from cqctl.storage.files import replacing, require_writable
 from cqctl.storage.recording import Recording, recordings
 from cqctl.storage.resume import policy_of
 
@@ -47,8 +46,7 @@ Runs = Sequence[tuple[Run, Recording]]
 def check_output(output: Path) -> None:
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{output} exists, and a report replaces only an .html file. Give another -o FILE.")
-    if not os.access(output.parent, os.W_OK):
-        raise ConfigError(f"{output.parent} is no folder that you may write in. Give another -o FILE.")
+    require_writable(output)
 
 
 def write_report(config: Config, state_dir: Path, name: str, output: Path) -> dict[str, Any]:

@@ -152,7 +152,7 @@ def _configs(path: Path, folder: Path) -> list[Config]:
         if (last := driven or last_config(folder, path.resolve().parent)) is None:
             raise
         return [last]
-    if driven is None:
+    if driven is None or _driver(driven, path).simulated:  # which has ended with its daemon
         return [config]
     is_same = (driven.driver, _driver(driven, path).rig.safe) == (
         config.driver,

@@ -66,6 +66,7 @@ class Supervisor:
         self.refusal: str | None = None  # why the loop would not begin, in which case it has sent no action
         self.listeners: list[Callable[[NDArray[Any]], None]] = [self.statistics.add]  # none may block
         self.web: str | None = None  # the live page's URL
+        self.only_stops: str | None = None  # if so, the answer to any other command
         self.saves_plans = True  # planning alone calls for a checkpoint
         settings = parts.config.checkpoint
         self._state_writer = StateWriter(home.folder, latch, settings, self._revision, self._snapshot)
@@ -294,6 +295,8 @@ class Supervisor:
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
         """One command, from any thread but the watching one. Returns the status after it."""
         command, arguments = commands.checked(request, self.parts.config, self.parts.driver)
+        if self.only_stops and (command in ("set", "arm") or arguments.get("mode", Mode.SAFE) != Mode.SAFE):
+            raise CqctlError(self.only_stops)
         if command == "arm" and self._home.loss:
             raise CqctlError(f"not armed: {self._home.loss}. End this daemon, and start it again.")
         if command != "status":

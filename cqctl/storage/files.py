@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from cqctl.errors import ConfigError
+
 
 @contextlib.contextmanager
 def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
@@ -30,6 +32,12 @@ def replacing(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def require_writable(output: Path) -> None:
+    """Before the work whose result would be lost."""
+    if not os.access(output.parent, os.W_OK):
+        raise ConfigError(f"{output.parent} is no folder that you may write in. Give another -o FILE.")
 
 
 def copy_file(source: Path, target: Path) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from cqctl.storage.latch import Latch, read_latch
 from tests.support.devices import ALWAYS_ON, PtyDevice, PushingDevice
-from tests.support.drivers import DRIVER
+from tests.support.drivers import DRIVER, Integrator
 from tests.support.process import until
 from tests.support.supply import ON, Supply
 
@@ -122,3 +122,14 @@ def test_a_run_with_arm_that_takes_control_clears_the_doubt_about_the_last_stop(
     rig.configure(driver=DRIVER).start().kill()
     status = rig.start("--arm").until(lambda status: not status["stop_error"])
     assert (status["mode"], status["stop"]) == ("learn", None)
+
+
+class Simulated(Integrator):
+    simulated = True
+
+
+def test_after_a_killed_simulation_the_stop_goes_to_the_rig_that_the_config_now_names(rig, tmp_path):
+    rig.configure(driver={"kind": f"{__name__}:Simulated"}).start().kill()
+    with PtyDevice(tmp_path) as device:
+        rig.configure(**ALWAYS_ON, driver=device.driver)("safe")
+        until(device.is_safe)

@@ -80,6 +80,7 @@ def test_going_back_loses_nothing_and_can_be_undone(bench):
     [
         ("2019-01-01", "The oldest is of"),
         ("soon", "is no time"),
+        ("10ms", "is no time"),
         ("9" * 30 + "d", "is no time"),
         ("a.npz", "no readable"),
     ],

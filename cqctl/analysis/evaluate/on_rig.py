@@ -50,21 +50,9 @@ def run_on_rig(
         # A stop or a fault is remembered with the mode that the rig's owner chose, not with ours.
         mode_state = replace(supervisor.mode_state, selected=Mode(latch.selected))
         supervisor.mode_state = parts.controller.mode_state = mode_state
-        _refuse_changes(supervisor)
+        supervisor.only_stops = "not now: `cqctl eval` is running. `cqctl stop` ends it."
         _record_trials(supervisor, schedule, scores)
         return supervisor.run(Extent(), companions)
-
-
-def _refuse_changes(supervisor: Supervisor) -> None:
-    """Before the loop hears of them: what it is told is recorded, and kept for the next run."""
-    handle = supervisor.handle
-
-    def unless_a_change(request: dict[str, Any]) -> dict[str, Any]:
-        if request.get("command") in ("set", "arm") or request.get("mode", Mode.SAFE) != Mode.SAFE:
-            raise CqctlError("not now: `cqctl eval` is running. `cqctl stop` ends it.")
-        return handle(request)
-
-    supervisor.handle = unless_a_change  # type: ignore[method-assign]
 
 
 def _record_trials(supervisor: Supervisor, schedule: Schedule, scores: NDArray[Any]) -> None:

@@ -11,7 +11,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from cqctl.driver import Driver
+from cqctl.driver import Driver, Stop
+from cqctl.driver_group import joint_verdict
 from cqctl.errors import CheckRig, describe
 from cqctl.runtime.child import DEATH_WAIT
 from cqctl.runtime.shared import SharedMemory
@@ -58,10 +59,10 @@ class Guardian:
             if os.waitpid(guardian, 0)[1]:
                 raise CheckRig("the probe was cut short")
 
-    def attempt(self, stop: Callable[[], object]) -> bool:
+    def attempt(self, stop: Callable[[], Stop | None]) -> bool:
         """A stop that fails is logged and latched."""
         try:
-            stop()
+            joint_verdict([stop()])
         except Exception as error:  # a user's own driver may raise anything
             log.critical("%s", CheckRig(describe(error)))
             with contextlib.suppress(OSError):
