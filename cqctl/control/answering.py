@@ -142,5 +142,5 @@ class Efforts:
                 effort["axis"], effort["elapsed"] = axis, -effort["stretch"]
                 effort["drift"][: found.drift.shape[1]] = found.drift[axis] / problem.hold
                 effort["effects"][: len(self._efforts)] = found.effects[axis] / problem.hold
-                effort["extent"][:, : len(problem.axes)] = found.extent
+                effort["extent"][:, : len(problem.axes)] = found.extents[axis, index]
             yield PAUSE

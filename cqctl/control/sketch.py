@@ -13,6 +13,7 @@ from cqctl.learning.slices import PAUSE, Working
 SPARE, MOST = 8, 256  # samples: beyond the number of weights, and in all
 CLEAR = 6.0  # standard errors, below which an effect counts as none
 RIDGE = 1e-9  # an input that has never moved must not make the fit singular
+HOLDS = 0.5  # of an effect's mean, which it must keep at a place for the sketch to hold there
 FINEST = 1e-9  # of a range: the least scatter
 
 
@@ -25,7 +26,7 @@ class Sketch(NamedTuple):
     drift: Floats
     effects: Floats
     scatter: Floats
-    extent: Floats  # the least and greatest states of its samples: an action may do less elsewhere
+    extents: Floats  # by state and action, the least and greatest states at which the effect was seen
 
 
 def draw(problem: Problem, samples: NDArray[Any]) -> Working[Sketch | None]:
@@ -53,5 +54,22 @@ def draw(problem: Problem, samples: NDArray[Any]) -> Working[Sketch | None]:
     drift, effects = np.split(weights.T, [-len(widths)], axis=1)
     errors = np.outer(scatter, np.sqrt(abs(inverse.diagonal()[-len(widths) :])))
     yield PAUSE
-    extent = np.where(is_periodic, [[-np.inf], [np.inf]], [chosen["state"].min(0), chosen["state"].max(0)])
-    return Sketch(drift, np.where(abs(effects) > CLEAR * errors, effects / widths, 0.0), scatter, extent)
+    effects = np.where(abs(effects) > CLEAR * errors, effects, 0.0)
+    extents = np.zeros((*effects.shape, 2, len(low)))
+    for action, means in enumerate(effects.T):
+        gains = _gains(x, drift.shape[1], action, chosen["displacement"])
+        yield PAUSE
+        for axis in np.flatnonzero(means):
+            places = chosen["state"][gains[:, axis] / means[axis] >= HOLDS]
+            box = places.min(0, initial=np.inf), places.max(0, initial=-np.inf)
+            extents[axis, action] = np.where(is_periodic, [[-np.inf], [np.inf]], box)
+            yield PAUSE
+    return Sketch(drift, effects / widths, scatter, extents)
+
+
+def _gains(x: Floats, features: int, action: int, displacements: Floats) -> Floats:
+    """The action's effect at each sample, if it may vary with the features, as a flow's with the pressure."""
+    column = features + action
+    wide = np.column_stack([x, x[:, 1:features] * x[:, column, None]])
+    weights = np.linalg.solve(wide.T @ wide + RIDGE * np.eye(wide.shape[1]), wide.T @ displacements)
+    return np.asarray(weights[column] + x[:, 1:features] @ weights[x.shape[1] :])
