@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-LEARNT_COST = ("pendulum-observed", "hard-pendulum")
+LEARNT_COST = ("pendulum-observed", "oscillator-0.1", "hard-pendulum")
 REPORTED_END = ("cartpole-reported",)
 LINEAR = ("hard-chain4", "hard-double-inverted", "hard-mountaincar", "hard-pendulum")
 
@@ -43,7 +43,7 @@ MECHANISMS = {
     "kaczmarz-on": Edit("tick.py", RESTS, CORRECTS.format(1.0) + RESTS),
     "damped-kaczmarz-on": Edit("tick.py", RESTS, CORRECTS.format(0.1) + RESTS),
     "step-cells": constant(TRANSITIONS, "STEP_CELLS", 0.0),
-    "stiction-exemption": Edit(DETECTOR, "0.0 if blocked else", "0.0 if False else"),
+    "stiction-exemption": Edit(DETECTOR, "is_at_end or (", "is_at_end or False and ("),
     "hard-stops": constant("model/ingest.py", "END", (0, 0)),
     "edges-as-limits": never("model/thresholds.py", "end == End.FAILURE", REPORTED_END),
     "thresholds": Edit("model/thresholds.py", "if votes[side] < 2", "if True", REPORTED_END),
@@ -52,15 +52,12 @@ MECHANISMS = {
     "unsure-witnesses": constant(DETECTOR, "SURE", 1e6),
     "regimes": Edit("model/ingest.py", 'elif detector["settled"] and', "elif False and"),
     "taking-back": Edit("model/regimes.py", "if not self.number or", "if True or"),
-    "shared-slopes": never(MODEL, "self._regimes.number and"),
-    "longer-first-fits": Edit(MODEL, "STEPS, MANY_STEPS = 8, 25", "STEPS, MANY_STEPS = 8, 8"),
     "local-correction": constant("model/local.py", "LEAST_GAIN", 2.0),
     "average-of-fits": constant(MODEL, "LEAST_SHARE", 1.0),
     "large-changes": constant("model/tables.py", "LARGE", 1e6),
     "outliers": constant(REGRESSION, "TAIL", 1e12),
     "fine-exponential": Edit(REGRESSION, "= True, is_kinked", "= True, False", LEARNT_COST + REPORTED_END),
     "sparse-rewards": never(REGRESSION, "is_kinked:", LEARNT_COST + REPORTED_END),
-    "smooth-in-actions": constant(REGRESSION, "SMOOTH", 30.0, LEARNT_COST + REPORTED_END),
     "caution": Edit(TRANSITIONS, "plain + caution", "plain", LEARNT_COST),
     "hope-for-reward": never(TRANSITIONS, "best == span.high", LEARNT_COST),
     "averaged-samples": constant("sizing.py", "STEP_DISCOUNT", 0.0),

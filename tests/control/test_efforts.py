@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from cqctl.control import sketch
 from tests.control.test_answering import PID, SERVO, motor
+from tests.learning.test_regression import finish
 from tests.support.closed_loop import HEATER, ClosedLoop, Lags
 from tests.support.tables import merged
 
@@ -197,6 +199,19 @@ def test_a_place_where_the_action_has_little_hold_is_none(start, u):
     loop = ClosedLoop(Spiral(start), SPIRAL, "baseline", baseline={"kind": "expr", "expr": u})
     loop.run(600 if u == "-3" else 200)
     assert loop.fault is None
+
+
+def test_the_sketch_does_not_hold_where_the_effect_fades():
+    rng = np.random.default_rng(0)
+    samples = np.zeros(
+        200,
+        [("regime", float), *((name, float, 2) for name in ("state", "displacement")), ("action", float, 1)],
+    )
+    samples["state"], samples["action"] = rng.uniform(0, 1, (200, 2)), rng.choice([-3, 3], (200, 1))
+    samples["displacement"] = 0.01 * samples["action"] * [(y, 1) for y, _ in samples["state"]]
+    found = finish(sketch.draw(ClosedLoop(Spiral(0), SPIRAL).agent.problem, samples))
+    fading, steady = found.extents[:, 0, :, 0]
+    assert (*fading, *steady) == pytest.approx((0.25, 1, 0, 1), abs=0.05)
 
 
 class TwoLags:

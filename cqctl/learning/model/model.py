@@ -11,7 +11,7 @@ from cqctl.learning.data.features import FORMER
 from cqctl.learning.data.samples import Layout
 from cqctl.learning.model.change_detector import SMALL
 from cqctl.learning.model.dynamics import Dynamics
-from cqctl.learning.model.ingest import SETTLING, Ingest
+from cqctl.learning.model.ingest import Ingest
 from cqctl.learning.model.mixing import possible_modes, shows_modes
 from cqctl.learning.model.regression import FIT, NOISE, SUBSET, WORKSPACE, Data, Regression
 from cqctl.learning.model.tables import UNCERTAINTY, Fitted, Tables, Tabulator
@@ -21,7 +21,7 @@ from cqctl.learning.problem import End, Problem
 from cqctl.learning.sizing import SAMPLES
 from cqctl.learning.slices import PAUSE, Work, Working
 
-STEPS, MANY_STEPS = 8, 25  # steps up the evidence in a fit, and in one soon after a change
+STEPS = 8  # up the evidence, in a fit
 AVERAGED_FROM = 300  # samples since the last change
 LEAST_SHARE = 0.2  # of a fit in that average
 FAINT = (0.005, 0.05)  # of an output's spread: an effect counts from half the noise, but within these
@@ -98,10 +98,6 @@ class Model:
             feature["centre"] = inputs[column] = min(max(inputs[column], low), high)
             feature["gain"] = 1.0 if column == layout.regime else 1 / (high - low) if high > low else 0.0
             yield PAUSE
-        if self._regimes.number and not self._regimes.has_roamed():
-            # It shares the former regime's slopes.
-            dataset.features["centre"][dataset.features["shape"] == FORMER] -= 1
-        yield PAUSE
 
     def _fit_output(self, output: int, live: NDArray[np.bool_]) -> Work:
         layout, dataset, count = self._layout, self.dataset, len(self.dataset)
@@ -120,13 +116,8 @@ class Model:
         x = (dataset.x if is_motion else dataset.x_arrived)[:, keep]
         noise = (np.ones(count) if is_end else 1 / dataset.samples["count"])[keep]
         outlying, priority = dataset.outlying[output, keep], dataset.priority[keep]
-        # The policy's action follows the state, so a jagged function of it could pass for a sharp cost.
-        actions = slice(dataset.placing - len(self._problem.actions), dataset.placing)
-        data = Data(
-            x, y[keep], noise, outlying, priority, live, not is_motion, slice(0) if is_motion else actions
-        )
-        steps = MANY_STEPS if self._regimes.seen < 4 * SETTLING else STEPS
-        dataset.residuals[output, keep], outlying = yield from self._regressions[output].fit(data, steps)
+        data = Data(x, y[keep], noise, outlying, priority, live, not is_motion)
+        dataset.residuals[output, keep], outlying = yield from self._regressions[output].fit(data, STEPS)
         if not is_end:  # a rare end is no outlier
             dataset.outlying[output, keep] = outlying
 

@@ -21,7 +21,6 @@ from cqctl.learning.slices import PAUSE, Job, Work, Working
 TRIED = 400  # a regime's first samples, on which the former regime's model is tried
 CONVINCING = 16  # so many bad forecasts among them are no passing matter
 CALM = 6  # good forecasts in a row that show the matter to have passed
-ROAMED = 0.05  # of a range
 
 REGIME = np.dtype(
     [
@@ -74,7 +73,7 @@ def _try_former(
 
 class Regimes:
     def __init__(self, problem: Problem, memory: Arrays, dataset: Dataset, fits: Boxed) -> None:
-        self._layout, self._spans = Layout(problem), np.ptp(problem.ranges, axis=1)
+        self._layout = Layout(problem)
         self._scales, self._regime, self._dataset = memory["scales"], memory["regime"][0], dataset
         trials = np.zeros(1, TRIAL)
         self._trial, self._fits = trial, _ = trials[0], fits
@@ -124,11 +123,6 @@ class Regimes:
     def _take_back(self, number: int) -> None:
         self.count_sample(self._regime["seen_before"])
         self._regime["number"], self._regime["seen_before"] = number, 0
-
-    def has_roamed(self) -> bool:
-        """Whether this regime's samples are spread out. From one place, they show no slopes."""
-        states = self._dataset.samples["state"][self._dataset.samples["regime"] == self.number]
-        return bool(len(states) and (np.ptp(states, axis=0) > ROAMED * self._spans).any())
 
     def review(self) -> Working[bool]:
         """After a fit: take this regime back if the former's model holds again. Returns whether it did."""

@@ -22,7 +22,6 @@ TOLERANCE = 0.1  # variance left out by the centres, in noise variances
 WILDEST = 20.0  # residual that is passed on, for an output of unit size
 TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
 WITNESSES = 2  # nearest samples that must err likewise for a gross error to be no glitch
-SMOOTH = 2.0  # one over the shortest length of a feature in which the output is taken to be smooth
 
 # The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
 # exponentials' amplitudes, and the noise. They are stored as logarithms, relative to the prior's centre.
@@ -257,7 +256,6 @@ class Data(NamedTuple):
     priority: Floats  # for the subset
     live: NDArray[np.bool_]  # the features that may matter: to the exponentials, and to the linear part
     is_kinked: bool = False  # whether to look for detail, which takes centres from a smooth output
-    smooth: slice = slice(0)  # features
 
 
 class Regression:
@@ -276,7 +274,7 @@ class Regression:
 
     def fit(self, data: Data, steps: int) -> Working[tuple[Floats, Floats]]:
         """Returns each sample's residual, and its `outlying` for the next fit."""
-        x, y, noise, outlying, priority, live, is_kinked, smooth = data
+        x, y, noise, outlying, priority, live, is_kinked = data
         work, fit, count = self._workspace, self._fit, len(y)
         trust = 1 / outlying
         trust /= trust.sum()
@@ -295,7 +293,7 @@ class Regression:
         subset = np.argpartition(-priority, min(count, SUBSET) - 1)[:SUBSET]
         yield PAUSE
         yield from self._load(x[:, subset], y[subset], noise[subset] * outlying[subset])
-        yield from self._optimise_hyperparameters(free, smooth, steps)
+        yield from self._optimise_hyperparameters(free, steps)
         noise = noise * fit["variance"][NOISE]
         yield from self._load(x, y, noise * outlying)
         yield from self._choose_centres(TOLERANCE * count / (1 / noise).sum())
@@ -322,11 +320,10 @@ class Regression:
         work["y"][:count], work["noise"][:count] = y, noise
         yield PAUSE
 
-    def _optimise_hyperparameters(self, free: NDArray[np.bool_], smooth: slice, steps: int) -> Work:
+    def _optimise_hyperparameters(self, free: NDArray[np.bool_], steps: int) -> Work:
         """Rprop: each scale keeps a step of its own, and uses only the gradient's sign."""
         work, scales, count = self._workspace, self._scales, int(self._workspace["count"])
-        step, before, most = np.full(SCALES, 0.2), np.zeros(SCALES), MOST.copy()
-        most[smooth] = np.log(SMOOTH / PRIOR_CENTRE[smooth])
+        step, before = np.full(SCALES, 0.2), np.zeros(SCALES)
         self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
         for _ in range(steps):
             work["gradient"] = -scales / PRIOR_WIDTH**2
@@ -336,7 +333,7 @@ class Regression:
             turned = direction * before < 0
             step = np.minimum(step * np.where(turned, 0.5, 1 + 0.4 * abs(before)), 0.7)
             before = np.where(turned, 0.0, direction)
-            np.clip(scales + step * direction, LEAST, most, out=scales)
+            np.clip(scales + step * direction, LEAST, MOST, out=scales)
             self._fit["variance"] = free * (PRIOR_CENTRE * np.exp(scales)) ** 2
             yield PAUSE
 
