@@ -57,7 +57,6 @@ MECHANISMS = {
     "large-changes": constant("model/tables.py", "LARGE", 1e6),
     "outliers": constant(REGRESSION, "TAIL", 1e12),
     "fine-exponential": Edit(REGRESSION, "= True, is_kinked", "= True, False", LEARNT_COST + REPORTED_END),
-    "sparse-rewards": never(REGRESSION, "is_kinked:", LEARNT_COST + REPORTED_END),
     "caution": Edit(TRANSITIONS, "plain + caution", "plain", LEARNT_COST),
     "hope-for-reward": never(TRANSITIONS, "best == span.high", LEARNT_COST),
     "averaged-samples": constant("sizing.py", "STEP_DISCOUNT", 0.0),

@@ -24,8 +24,8 @@ def finish(work):
         return done.value
 
 
-def fitted(x, y, rounds=3, outlying=1.0):
-    fits, outlying = np.zeros(1, FIT), outlying * np.ones(len(y))
+def fitted(x, y, rounds=3):
+    fits, outlying = np.zeros(1, FIT), np.ones(len(y))
     regression = Regression(np.zeros(1, WORKSPACE), fits, np.zeros(SCALES))
     ones, live = np.ones(len(y)), np.ones((2, len(x)), bool)
     for _ in range(rounds):
@@ -73,13 +73,6 @@ def test_the_evidence_finds_the_noise_and_the_feature_that_matters():
     fit, _ = fitted(x, np.sin(4 * x[1]) + 0.1 * rng.normal(size=400))
     assert np.sqrt(fit["variance"][NOISE]) * fit["unit"] == pytest.approx(0.1, rel=0.2)
     assert fit["variance"][1] > 30 * fit["variance"][[0, 2]].max()
-
-
-def test_a_sparse_reward_that_was_taken_for_outliers_is_fitted_after_all():
-    x = np.random.default_rng(2).uniform(-1, 1, (2, 200))
-    is_paid = np.hypot(x[0] - 0.5, x[1]) < 0.25
-    fit, _ = fitted(x, -1.0 * is_paid, rounds=5, outlying=1 + 1e12 * is_paid)
-    assert forecast(fit, np.array([[0.5, -0.5], [0, 0]]))[0] == pytest.approx([-1, 0], abs=0.3)
 
 
 def test_outliers_do_not_bend_the_fit():

@@ -15,13 +15,13 @@ from cqctl.jit import inlined, kernel, vectorised
 from cqctl.learning.algebra import add, assign, decay, dot, eliminate, factor_row, invert_row, multiply
 from cqctl.learning.arrays import Boxed, Floats, Record
 from cqctl.learning.sizing import CENTRES, FEATURES, SAMPLES
-from cqctl.learning.slices import PAUSE, Job, Work, Working, charge
+from cqctl.learning.slices import PAUSE, Job, Work, Working
 
 SUBSET = 160  # samples whose evidence chooses the scales
 TOLERANCE = 0.1  # variance left out by the centres, in noise variances
 WILDEST = 20.0  # residual that is passed on, for an output of unit size
 TAIL = 8.0  # a sample's squared error counts for at most this many variances, as under Student's t
-WITNESSES = 2  # nearest samples that must err likewise for a gross error to be no glitch
+
 
 # The scales, for features within ±1 and an output of unit size: one over each length, each slope, the
 # exponentials' amplitudes, and the noise. They are stored as logarithms, relative to the prior's centre.
@@ -239,15 +239,6 @@ def prediction_ns(size: int) -> float:
     return _quadratic(size, 150, 14, 0.08)
 
 
-def _readmit(x: Floats, side: Floats, outlying: Floats) -> Work:
-    """Gross errors that lie together are a sparse reward, which as outliers would never be fitted."""
-    for i in np.flatnonzero(side) if len(side) > WITNESSES else ():
-        nearest = np.square(x - x[:, i, None]).sum(axis=0).argpartition(WITNESSES)[: WITNESSES + 1]
-        if (side[nearest] == side[i]).all():
-            outlying[nearest] = 1.0
-        yield charge(10_000 + 2 * x.size)
-
-
 class Data(NamedTuple):
     x: Floats  # one column a sample
     y: Floats
@@ -305,11 +296,8 @@ class Regression:
         yield from self._weights(size)
         yield from self._leave_out(count)
         error, variance = work["error"][:count], work["variance"][:count]
-        excess = error**2 / TAIL - variance
-        outlying = np.maximum(1.0, excess / noise)
+        outlying = np.maximum(1.0, (error**2 / TAIL - variance) / noise)
         yield PAUSE
-        if is_kinked:
-            yield from _readmit(x, np.sign(error) * (excess > 1), outlying)
         residuals = work["y"][:count].clip(-WILDEST, WILDEST) * fit["unit"]
         yield PAUSE
         return residuals, outlying
