@@ -235,6 +235,16 @@ def _begin_step(running: Running, law: Law) -> None:
     step.samples, step.is_fresh, step.was_in_charge = 0, False, True
 
 
+@inlined
+def _note_motion(running: Running, law: Law, states: Floats, decay: float) -> None:
+    step, state, lead = running.steps[0], running.regulations[0].probing, 0.0
+    if state.is_young or not law.designs[0].states:
+        probing.note_states(state, states, step.span, decay)
+        for axis in law.designs[0].slot[: len(law.responses)]:
+            lead = max(lead, abs(states[axis] - state.smoothed[axis]) / step.span[axis])
+    probing.note_pace(state, lead, step.applied[: step.actions], decay)
+
+
 @kernel
 def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> None:
     step, query, jumps = running.steps[0], running.queries[0], running.jumps[0]
@@ -242,12 +252,8 @@ def _explore(running: Running, law: Law, states: Floats, is_suspect: bool) -> No
     has_law, distance = law.designs[0].states > 0, 0.0
     if state.amplitude < 1 or not has_law:
         distance = horizon.distance_to_go(law, states, step.applied)
-    lead = 0.0
-    if state.is_young or not has_law:
-        probing.note_states(state, states, step.span, step.rho * seconds)
-        for axis in law.designs[0].slot[: len(law.responses)]:
-            lead = max(lead, abs(states[axis] - state.smoothed[axis]) / step.span[axis])
-    probing.note_pace(state, lead, step.applied[: step.actions], step.rho * seconds)
+    if not math.isnan(states[0]):  # a step with no sample would stay in the running means for good
+        _note_motion(running, law, states, step.rho * seconds)
     if has_law:
         probing.widen(state, step.rho * seconds, distance)
         _set_bounds(running, True)

@@ -198,6 +198,20 @@ def test_an_actuator_that_is_far_too_strong_does_not_overshoot_the_range(seed):
     assert ys[-1] == pytest.approx(45, abs=0.5)
 
 
+@pytest.mark.parametrize("lost", [1, 5])
+def test_a_lost_sample_does_not_blind_the_probing(lost):
+    loop = ClosedLoop(Lags((8, 40), dead_time=12, gain=5), objective={"rho": 0.005})
+    loop.run(lost)
+    loop.plant.sense = lambda y: math.nan
+    loop.run(1)
+    loop.plant.sense = float
+    paces = []
+    for _ in range(80):
+        loop.run(1)
+        paces.append(loop.agent.memory["regulation"]["probing"]["pace"][0])
+    assert max(paces) > 1  # the brisk motion was noticed
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_short_lag_behind_a_long_dead_time_is_found(seed):
     loop = ClosedLoop(Lags((20,), dead_time=350, seed=seed), objective={"rho": 0.0011}, loop={"seed": seed})
