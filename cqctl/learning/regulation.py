@@ -167,7 +167,9 @@ class Regulation:
                 memory[owner][field] = stored[name]
             size = memory["history"]["size"] = min(len(stored["history"]), KEPT)
             named(after, memory["steps"][:size])[:] = stored["history"][len(stored["history"]) - size :]
-            record["first_amplitude"] = record["probing"]["amplitude"] = stored["probing_amplitude"]
+            # A law soon widens the stored amplitude to all. If it fails, probing begins as in a first run.
+            record["first_amplitude"] = record["probing"]["amplitude"]
+            record["probing"]["amplitude"] = stored["probing_amplitude"]
             record["probing"]["probed"] = stored["probed_horizons"]
         if self.stage == PROBING and (not self._has_range or (has_planned and "stage" not in stored)):
             self._stage[0] = GRID

@@ -212,6 +212,18 @@ def test_a_lost_sample_does_not_blind_the_probing(lost):
     assert max(paces) > 1  # the brisk motion was noticed
 
 
+def test_a_law_that_fails_after_a_restart_gives_way_to_gentle_probing():
+    loop = ClosedLoop(Lags())
+    while loop.agent.acting == "probing" or loop.agent.stored()["probing_amplitude"] < 1:
+        loop.run(1)
+    plant = Lags(gain=0, noise=3)
+    restarted = ClosedLoop(plant, learnt=loop, limits={"response_time": math.inf})
+    while restarted.agent.acting == "look_ahead" and restarted.tick < 300:
+        restarted.run(1)
+    assert restarted.agent.acting == "probing"
+    assert restarted.agent.stored()["probing_amplitude"] < 0.5
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_short_lag_behind_a_long_dead_time_is_found(seed):
     loop = ClosedLoop(Lags((20,), dead_time=350, seed=seed), objective={"rho": 0.0011}, loop={"seed": seed})
