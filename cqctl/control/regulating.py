@@ -87,7 +87,8 @@ class Regulating:
             seconds = 1 / problem.rho if math.isnan(self._response_time) else self._response_time
             if len(history.rows) >= (steps := max(math.ceil(seconds * problem.rho / history.decay), PARTS)):
                 values = named(problem, history.rows[-steps:])["states"][:, state]
-                means = [part.mean() for part in np.array_split(values, PARTS)]
+                parts = [part[~np.isnan(part)] for part in np.array_split(values, PARTS)]  # some are lost
+                means = [part.mean() if len(part) else math.nan for part in parts]
                 if np.ptp(means) < STILL / 2 * np.ptp(problem.ranges[state]):
                     regulation.start_over()
                     return self._trouble(range(len(problem.actions)), [state], seconds)

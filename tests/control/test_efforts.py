@@ -1,5 +1,6 @@
 """The fault where there is no trusted law: under Q, the baseline or a young model."""
 
+import itertools
 import math
 
 import numpy as np
@@ -226,10 +227,12 @@ class TwoLags:
             part.step(u)
 
 
-def test_one_dead_sensor_of_two_is_a_fault_and_leaves_nothing_behind():
+@pytest.mark.parametrize("last", [22.0, math.nan])
+def test_one_dead_sensor_of_two_is_a_fault_and_leaves_nothing_behind(last):
     second = {"state": {"z": {"range": [20, 70]}}, "action": {"w": {"range": [0, 100], "safe": 0}}}
     loop = ClosedLoop(TwoLags(), objective={"cost": "abs(y - setpoint) + abs(z - 50)"}, **second)
-    loop.plant.parts[1].sense = lambda y: 22.0
+    readings = itertools.cycle([22.0] * 19 + [last])
+    loop.plant.parts[1].sense = lambda y: next(readings)
     loop.run(1000)
     assert loop.fault.startswith("u or w has had no effect on z")
     loop.run(100)

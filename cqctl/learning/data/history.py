@@ -31,7 +31,7 @@ HISTORY = np.dtype(
         ("tail", "i8"),  # and read
         ("is_broken", "i8"),  # the next row that is read does not follow on from the last that was kept
         ("size", "i8"),
-        ("retracted", "i8"),  # of its newest rows, which go at the next intake
+        ("retracted", "i8"),  # of its newest rows, which go at the next `take`
         ("news", "i8"),  # rows that have come since the last fit, less the quiet ones that went again
     ]
 )
